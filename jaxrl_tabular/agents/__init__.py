@@ -1,0 +1,1 @@
+"""Algorithms: hyperparameters, plus the order in which they act and update."""

@@ -1,0 +1,51 @@
+"""What an n-step method remembers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_tabular.core.tables import Buffer
+
+
+class Window(NamedTuple):
+    """The steps whose update is still to come, in a ring whose capacity is a power of two.
+
+    Attributes:
+        oldest, end: the times of the first step held and of the next to come.
+        due: how many steps, from the oldest, have all that their update needs.
+    """
+
+    steps: Buffer
+    oldest: Array
+    end: Array
+    due: Array
+
+    @classmethod
+    def empty(cls, step: Any, size: int) -> "Window":
+        zero = jnp.zeros((), np.uint32)
+        return cls(Buffer.like(step, 1 << (size - 1).bit_length()), zero, zero, zero)
+
+    def push(self, step: Any, n: Array, last: Array) -> "Window":
+        """Hold `step`. The oldest falls due once `n` are held, and all do when the episode ends."""
+        held = self.end + 1 - self.oldest
+        due = jnp.where(last, held, (held >= jnp.asarray(n, np.uint32)).astype(np.uint32))
+        return Window(self.steps.put(self._slot(self.end), step), self.oldest, self.end + 1, due)
+
+    def fold(self, earlier: Callable[[Any, Any], Any], value: Any) -> Any:
+        """Carry `value` back from the newest step to the oldest, through `earlier(step, value)`."""
+
+        def step_back(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+            time, value = carry
+            return time - 1, earlier(self.steps.get(self._slot(time - 1)), value)
+
+        return lax.while_loop(lambda carry: carry[0] != self.oldest, step_back, (self.end, value))[1]
+
+    def pop(self) -> tuple["Window", Any]:
+        """Let the oldest step go."""
+        return self._replace(oldest=self.oldest + 1, due=self.due - 1), self.steps.get(self._slot(self.oldest))
+
+    def _slot(self, time: Array) -> Array:
+        return time & np.uint32(self.steps.capacity - 1)

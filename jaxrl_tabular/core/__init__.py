@@ -1,0 +1,1 @@
+"""What every layer shares: pytrees, input checks, table access, random draws and long sums."""

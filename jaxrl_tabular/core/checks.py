@@ -1,0 +1,93 @@
+"""Checks on users' input. They run in Python, before anything compiles, and let tracers pass."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+# How far from one a sum of probabilities may be: generous for float32, too tight for a typing error.
+ROUNDING = 1e-5
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any number in `values` is unknown until compiled code runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that is not in `known`, with the nearest one that is."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    return f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(by_lower_case.values())}."
+
+
+def one_of(kind: str, name: Any, known: Iterable[str]) -> str:
+    known = list(known)
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(unknown(kind, name, known))
+    return name
+
+
+def finite(name: str, value: Any) -> Any:
+    """A finite number as a float, or finite numbers as a read-only float64 array."""
+    if is_traced(value):
+        return value
+    array = np.array(value)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, got {array[~np.isfinite(array)].flat[0]}.")
+    return float(array) if array.ndim == 0 else read_only(array.astype(np.float64, copy=False))
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """One finite number in [low, high]."""
+    if np.ndim(value):
+        raise ValueError(f"{name} must be one number. To try several, pass grid={{{name!r}: [...]}} to sweep.")
+    value = finite(name, value)
+    if not is_traced(value) and not low <= value <= high:
+        raise ValueError(f"{name} must be in [{low:g}, {high:g}], got {value}.")
+    return value
+
+
+def fraction(name: str, value: Any) -> Any:
+    return number(name, value, 0, 1)
+
+
+def whole(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> Any:
+    """One whole number in [low, high]. A float such as 1e6 counts as whole."""
+    if is_traced(value):
+        return value
+    if number(name, value) % 1 or not low <= value <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high:,}, got {value}.")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def policy_table(name: str, value: Any) -> Any:
+    """`[S]` actions, or `[S, A]` probabilities. A row of zeros is for a state that is never acted in."""
+    if is_traced(value):
+        return value
+    table = finite(name, value)
+    if np.ndim(table) not in (1, 2) or (table < 0).any() or (table.ndim == 1 and (table % 1).any()):
+        raise ValueError(f"{name} must be [S] action numbers or [S, A] probabilities, none negative.")
+    if table.ndim == 1:
+        return read_only(table.astype(np.int32))
+    totals = table.sum(axis=1)
+    for state in np.flatnonzero((abs(totals - 1) > ROUNDING) & (totals != 0))[:1]:
+        raise ValueError(f"The probabilities of {name} in state {state} sum to {totals[state]:.6g}, not 1.")
+    return read_only(table / np.where(totals > 0, totals, 1)[:, None])
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,74 @@
+"""The base of envs, agents, policies and schedules: immutable dataclasses that JAX can trace."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import jax
+
+from jaxrl_tabular.core import checks
+
+
+def field(
+    *,
+    default: Any = dataclasses.MISSING,
+    check: Callable[[str, Any], Any] | None = None,
+    static: bool = False,
+    init: bool = True,
+    kw_only: bool = True,
+) -> Any:
+    """A field of a `Pytree`.
+
+    Args:
+        check: takes the field's name and a user's value; raises, or returns the value to keep.
+        static: for what fixes a shape or a branch. Each static value compiles anew; numbers do not.
+    """
+    metadata = {"check": check, "static": static}
+    return dataclasses.field(default=default, init=init, repr=init, kw_only=kw_only, metadata=metadata)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+class Pytree:
+    """Subclasses become frozen, keyword-only dataclasses whose fields are leaves unless static."""
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False, init="__init__" not in vars(cls))
+        fields = dataclasses.fields(cls)
+        static = [f.name for f in fields if f.metadata.get("static")]
+        dynamic = [f.name for f in fields if not f.metadata.get("static")]
+
+        def flatten(tree: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
+            return [getattr(tree, name) for name in dynamic], tuple(getattr(tree, name) for name in static)
+
+        def unflatten(constants: tuple[Any, ...], leaves: Iterable[Any]) -> Pytree:
+            # JAX rebuilds trees around placeholders, so this must not run the checks.
+            tree = object.__new__(cls)
+            vars(tree).update(zip(static + dynamic, (*constants, *leaves), strict=True))
+            return tree
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def __post_init__(self) -> None:
+        for f in dataclasses.fields(self):
+            value, check = getattr(self, f.name), f.metadata.get("check")
+            if check and not (value is None and f.default is None):
+                vars(self)[f.name] = check(f.name, value)
+
+    def settings(self) -> dict[str, Any]:
+        """What `replace` can change, by name."""
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some settings changed, checked like a new one."""
+        for name in changes:
+            checks.one_of(f"{type(self).__name__} setting", name, self.settings())
+        return dataclasses.replace(self, **changes)
+
+    def _with(self, **fields: Any) -> Self:
+        """A copy with some fields changed, unchecked."""
+        changed = copy.copy(self)
+        vars(changed).update(fields)
+        return changed

@@ -1,0 +1,112 @@
+"""Random draws on scalars.
+
+Splitting a JAX key costs ten times a whole learning step. So a run carries a small generator, seeded
+from its key, and each draw turns one 32-bit word, called `bits`, into the value that is needed.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxrl_tabular.core.tables import MAX_UNROLLED, entries
+
+
+class Rng(NamedTuple):
+    """xoshiro128++ (Blackman and Vigna, 2021). Each method returns the advanced generator first."""
+
+    a: Array
+    b: Array
+    c: Array
+    d: Array
+
+    @classmethod
+    def from_key(cls, key: Array) -> "Rng":
+        return cls(*jax.random.bits(key, (4,), np.uint32))
+
+    def bits(self) -> tuple["Rng", Array]:
+        """32 random bits."""
+        a, b, c, d = self
+        c, d = c ^ a, d ^ b
+        advanced = Rng(a ^ d, b ^ c, c ^ (b << 9), _rotate(d, 11))
+        return advanced, _rotate(a + self.d, 7) + a
+
+    def key(self) -> tuple["Rng", Array]:
+        """A JAX key, for code that calls `jax.random`."""
+        rng, high = self.bits()
+        rng, low = rng.bits()
+        return rng, jax.random.wrap_key_data(jnp.stack([high, low]), impl="threefry2x32")
+
+
+def _rotate(word: Array, places: int) -> Array:
+    return (word << places) | (word >> (32 - places))
+
+
+def as_bits(key: Array) -> Array:
+    """One word from a JAX key; a word passes through."""
+    is_word = jnp.shape(key) == () and key.dtype == np.uint32
+    return key if is_word else jax.random.bits(key, (), np.uint32)
+
+
+def again(bits: Array) -> Array:
+    """A second word for the price of a multiplication.
+
+    With the golden ratio as multiplier, the pairs `(bits, again(bits))` form an even lattice: any
+    interval of one and interval of the other have their joint probability to within 1e-8.
+    """
+    return bits * np.uint32(0x9E3779B9)
+
+
+def chance(bits: Array, probability: Array) -> Array:
+    """True with `probability`, down to 2⁻³¹; never at 0 and always at 1."""
+    # The scale is a hair over 2³¹, which the largest words round up to.
+    return (bits >> 1).astype(np.int32).astype(np.float32) < jnp.asarray(probability, np.float32) * (2.0**31 + 256)
+
+
+def below(bits: Array, count: ArrayLike, at_most: int) -> Array:
+    """Uniform on `range(count)`, where `count <= at_most`: the high word of `bits * count`."""
+    count = lax.convert_element_type(count, np.uint32)
+    if at_most <= MAX_UNROLLED:
+        return ((bits >> 4) * count) >> 28
+    high, low, count_high, count_low = bits >> 16, bits & 0xFFFF, count >> 16, count & 0xFFFF
+    middle = high * count_low + ((low * count_low) >> 16)
+    return high * count_high + (middle >> 16) + ((low * count_high + (middle & 0xFFFF)) >> 16)
+
+
+def uniform(bits: Array, dtype: DTypeLike) -> Array:
+    """Uniform on (0, 1), symmetric about one half."""
+    return ((bits >> 8) | 1).astype(np.int32).astype(dtype) * 2.0**-24
+
+
+def normal(bits: Array, dtype: DTypeLike) -> Array:
+    return 2.0**0.5 * lax.erf_inv(2 * uniform(bits, dtype) - 1)
+
+
+def pick(bits: Array, eligible: Array) -> Array:
+    """The index of one true entry of `eligible`, each equally likely."""
+    counts = _running_totals(eligible.astype(np.uint32))
+    return _passed(counts, below(bits, counts[-1], len(eligible)))
+
+
+def categorical(bits: Array, weights: Array) -> Array:
+    """An index drawn in proportion to `weights`. Weight 0 is never drawn."""
+    totals = _running_totals(weights)
+    return _passed(totals, uniform(bits, weights.dtype) * totals[-1])
+
+
+def _running_totals(row: Array) -> Array | list[Array]:
+    if len(row) <= MAX_UNROLLED:
+        return list(itertools.accumulate(entries(row)))
+    # Summed in order, so that an entry of zero repeats its neighbour's total exactly.
+    return lax.scan(lambda total, x: (total + x, total + x), jnp.zeros((), row.dtype), row)[1]
+
+
+def _passed(totals: Array | list[Array], point: Array) -> Array:
+    """How many totals, short of the last, lie at or below `point`."""
+    if isinstance(totals, list):
+        return sum(((total <= point).astype(np.int32) for total in totals[:-1]), jnp.zeros((), np.int32))
+    return (totals[:-1] <= point).sum(dtype=np.int32)

@@ -1,0 +1,26 @@
+"""Knowing that a job fits before it starts."""
+
+import math
+from typing import Any
+
+import jax
+import psutil
+
+
+def size(tree: Any) -> int:
+    """The bytes in a pytree of arrays or shapes."""
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def available(device: Any = None) -> int:
+    """The free bytes on an accelerator, or else on the host."""
+    stats = device and device.memory_stats()
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats else psutil.virtual_memory().available
+
+
+def require(needed: int, subject: str) -> None:
+    if needed > (free := available()):
+        raise ValueError(
+            f"{subject} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. Use fewer seeds or "
+            "grid values, record less, or average several episodes or steps into each point with every=."
+        )

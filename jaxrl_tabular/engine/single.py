@@ -1,0 +1,88 @@
+"""One run, as a pure function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import sequential_vmap
+from jax.typing import DTypeLike
+
+from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.engine import health, loops, memory
+from jaxrl_tabular.engine.job import MANY, Job, seed_words
+from jaxrl_tabular.engine.plan import Plan
+from jaxrl_tabular.envs.env import Env
+
+
+def run(
+    env: Env,
+    agent: Agent,
+    key: Array,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    record: Sequence[str] | None = None,
+    every: int | None = None,
+    dtype: DTypeLike = np.float32,
+    strategy: str | None = None,
+) -> dict[str, Array]:
+    """Train `agent` in `env` once. Pure, so it works under `jit` and `vmap`.
+
+    The options and the names in the result are those of `sweep`, whose seed `i` is `jax.random.key(i)`.
+
+    >>> import jaxrl_tabular as jt
+    >>> result = run(jt.envs.cliff_walking(), jt.Sarsa(), jax.random.key(0), episodes=10, record=["q"])
+    >>> result["episode_return"].shape, result["q"].shape
+    ((10,), (48, 4))
+    """
+    plan = Plan.checked(episodes, steps, every, record, dtype, strategy)
+    if plan.dtype != jax.dtypes.canonicalize_dtype(plan.dtype):
+        raise ValueError("dtype=float64 needs JAX's x64 mode here: call run inside `with jax.enable_x64():`.")
+    if not isinstance(key, jax.Array) or key.shape != (() if _is_typed(key) else (2,)):
+        raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. Use jax.vmap for several.")
+    job = Job.checked(env, agent, plan)
+    memory.require(memory.size(job.shapes()), "This run")
+    results = _compiled(job.typed(), key)
+    if not checks.is_traced(results):
+        health.warn(agent, 0 if env.time_limit else results["truncated_episodes"], results["diverged"])
+    return results
+
+
+def _is_typed(key: Array) -> bool:
+    return jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+
+
+@jax.jit
+def _compiled(job: Job, key: Array) -> dict[str, Array]:
+    runner = {"scalar": _tuned, "plain": sequential_vmap(_to_the_end), "vmap": _to_the_end}[job.plan.strategy]
+    results = runner(job, seed_words(key))
+    return {name: value.to_int32() if isinstance(value, Count) else value for name, value in results.items()}
+
+
+def _to_the_end(job: Job, words: Array) -> dict[str, Any]:
+    ended = lax.while_loop(
+        lambda run: loops.in_any_run(~job.finished(run)),
+        lambda run: loops.advance(job, run, jnp.asarray(MANY))[0],
+        job.start(words),
+    )
+    return job.results(ended)
+
+
+@jax.custom_jvp
+def _tuned(job: Job, words: Array) -> dict[str, Any]:
+    return sequential_vmap(_to_the_end)(job, words)
+
+
+@_tuned.defjvp
+def _without_kernels(primals: tuple[Job, Array], tangents: tuple[Job, Array]) -> Any:
+    """Differentiating a kernel would abort the process."""
+
+    def untuned(job: Job, words: Array) -> dict[str, Any]:
+        return _to_the_end(job._with(plan=job.plan._replace(strategy="vmap")), words)
+
+    return jax.jvp(untuned, primals, tangents)

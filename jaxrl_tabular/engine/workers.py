@@ -1,0 +1,139 @@
+"""Running every job with every seed, on threads, in slices short enough to show progress and to stop."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.engine.chunks import Batcher, Chunk, OneAfterAnother, SideBySide
+from jaxrl_tabular.engine.job import MANY, Job, seed_words
+from jaxrl_tabular.engine.plan import default_device
+
+# Receives each finished chunk, on a worker thread: its runs' jobs and seeds, by position, and their results.
+Collect = Callable[[np.ndarray, np.ndarray, dict[str, np.ndarray]], None]
+
+_SLICE_SECONDS = 0.1
+_KEYS_PER_CALL = 2048
+
+
+def default_workers() -> int:
+    """One thread for each core that this process may use, or one to feed an accelerator."""
+    if default_device().platform != "cpu":
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(
+    jobs: Sequence[Job], seeds: np.ndarray, workers: int, collect: Collect, report: Callable[[float], None]
+) -> None:
+    """Blocks until done, and calls `report` with the share that is, about ten times a second."""
+    Crew(jobs, seeds, workers, collect).run(report)
+
+
+class Group:
+    """Jobs that differ only in single numbers, so that one chunk can mix them. Runs count job by job."""
+
+    def __init__(self, members: dict[int, Job], seeds: np.ndarray, workers: int, device: Any) -> None:
+        self.positions, self.seeds, self.taken = np.array(list(members)), seeds, 0
+        self.job, self.size = members[self.positions[0]].typed(), len(members) * len(seeds)
+        self.kind: type[Batcher] = SideBySide if self.job.plan.strategy == "vmap" else OneAfterAnother
+        self.capacity = self.kind.capacity(self.job, self.size, workers, device)
+        self.arrays = jax.device_put(jax.tree.map(lambda x: x if x.ndim else None, self.job), device)
+        self.numbers = jax.tree.map(
+            lambda typed, *values: None if typed.ndim else np.array(values, typed.dtype), self.job, *members.values()
+        )
+        self.signature = jax.tree.structure(self.job), tuple(x.shape for x in jax.tree.leaves(self.job)), self.capacity
+
+    def chunk(self, first: int, count: int) -> tuple[np.ndarray, np.ndarray, Chunk]:
+        """Those runs' jobs and seeds, by position, and their inputs. The last is repeated as padding."""
+        member, seed = np.divmod(first + np.minimum(np.arange(self.capacity), count - 1), len(self.seeds))
+        numbers = jax.tree.map(lambda column: column[member], self.numbers)
+        return self.positions[member[:count]], seed[:count], Chunk(self.arrays, numbers, _words(self.seeds[seed]), np.int32(count))
+
+
+class Crew:
+    def __init__(self, jobs: Sequence[Job], seeds: np.ndarray, workers: int, collect: Collect) -> None:
+        self.workers, self.collect, self.device = workers, collect, default_device()
+        self.x64 = jobs[0].plan.dtype == np.float64
+        alike: dict[Any, dict[int, Job]] = {}
+        for position, job in enumerate(jobs):
+            leaves, structure = jax.tree.flatten(job)
+            arrays = tuple(id(leaf) for leaf in leaves if getattr(leaf, "ndim", 0))
+            alike.setdefault((structure, arrays), {})[position] = job
+        with jax.enable_x64(self.x64):
+            self.groups = [Group(members, seeds, workers, self.device) for members in alike.values()]
+        self.total = sum(group.size for group in self.groups)
+        self.done = [0.0] * workers
+        self.lock, self.stop = threading.Lock(), threading.Event()
+        self.compiling = {group.signature: threading.Lock() for group in self.groups}
+        self.compiled: set[Any] = set()
+
+    def run(self, report: Callable[[float], None]) -> None:
+        pool = futures.ThreadPoolExecutor(self.workers, "jaxrl_tabular")
+        try:
+            running = {pool.submit(self.work, worker) for worker in range(self.workers)}
+            while running:
+                ended, running = futures.wait(running, _SLICE_SECONDS, futures.FIRST_EXCEPTION)
+                for future in ended:
+                    future.result()
+                report(sum(self.done) / self.total)
+        finally:
+            # After Ctrl-C or an error, each thread ends with its slice.
+            self.stop.set()
+            pool.shutdown(wait=False)
+
+    def work(self, worker: int) -> None:
+        # Threads start on different groups, so that they compile side by side. JAX's settings are per thread.
+        start = worker * len(self.groups) // self.workers
+        with jax.enable_x64(self.x64), jax.default_device(self.device):
+            for group in self.groups[start:] + self.groups[:start]:
+                self.work_through(group, worker)
+
+    def work_through(self, group: Group, worker: int) -> None:
+        batcher = group.kind(group.job, self.device)
+        budget = batcher.first_budget
+        while not self.stop.is_set():
+            with self.compiling[group.signature], self.lock:
+                first, count = group.taken, batcher.share(group.capacity, group.size - group.taken, self.workers)
+                group.taken += count
+            if not count:
+                return
+            jobs, seeds, chunk = group.chunk(first, count)
+            before, progress = self.done[worker], 0.0
+            with self.compiling[group.signature]:
+                batcher.begin(chunk)
+                if group.signature not in self.compiled:
+                    progress = batcher.advance(chunk, 0)
+                    self.compiled.add(group.signature)
+            while progress < np.inf:
+                if self.stop.is_set():
+                    return
+                began = time.perf_counter()
+                progress = batcher.advance(chunk, budget)
+                self.done[worker] = before + min(progress, count)
+                if progress < np.inf:
+                    pace = _SLICE_SECONDS / max(time.perf_counter() - began, _SLICE_SECONDS / 16)
+                    budget = int(np.clip(budget * pace, 1, MANY))
+            results = jax.tree.map(lambda rows: np.asarray(rows)[:count], batcher.results(chunk))
+            self.collect(jobs, seeds, {name: x.to_int64() if isinstance(x, Count) else x for name, x in results.items()})
+
+
+def _words(seeds: np.ndarray) -> np.ndarray:
+    # Calls of one size, so that any number of seeds needs one compilation.
+    blocks = np.resize(seeds.astype(np.uint32), (-(-len(seeds) // _KEYS_PER_CALL), _KEYS_PER_CALL))
+    with _SEEDING:
+        return np.concatenate([_words_of_block(block) for block in blocks])[: len(seeds)]
+
+
+_SEEDING = threading.Lock()
+
+
+@jax.jit
+def _words_of_block(seeds: jax.Array) -> jax.Array:
+    return jax.vmap(lambda seed: seed_words(jax.random.key(seed)))(seeds)

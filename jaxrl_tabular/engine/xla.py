@@ -1,0 +1,142 @@
+"""Everything that rests on XLA's internals, with the reason for each trick.
+
+XLA's CPU runtime dispatches the operations of a loop body one by one, at about a million steps a second.
+A call marked `xla_cpu_small_call` is compiled whole instead, and runs fifty times faster. Nothing here
+changes a result, and `strategy="plain"` and `"vmap"` use none of it.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Var
+
+from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, all_equations, bind, variables
+
+State = TypeVar("State")
+
+
+# From 0.12, XLA looks into each loop body of a kernel. If two operations there each touch a large table, it
+# hopes to run them in parallel, and silently gives the kernel up. A body that is a kernel itself is safe.
+# Before 0.12 the extra call only costs time.
+_BODIES_ARE_KERNELS = jax.__version_info__ >= (0, 12)
+_KERNEL = {"xla_cpu_small_call": "true"}
+
+
+# JAX 0.10 cannot compile every operation inside a kernel, and under a user's `jit` the failure would be out
+# of reach. So a kernel holds only those known to work: any on small arrays, and access to large ones.
+_ACCESS = {"dynamic_slice", "dynamic_update_slice", "slice", "gather", "reshape", "squeeze", "while", "scan", "jit"}
+_ARITHMETIC = {
+    *("abs", "add", "add_any", "div", "integer_pow", "mul", "neg", "pow", "rem", "sign", "square", "sub"),
+    *("cos", "erf_inv", "exp", "expm1", "log", "log1p", "logistic", "rsqrt", "sin", "sqrt", "tanh"),
+    *("ceil", "clamp", "floor", "is_finite", "max", "min", "round", "select_n", "eq", "ge", "gt", "le", "lt", "ne"),
+    *("and", "not", "or", "xor", "shift_left", "shift_right_arithmetic", "shift_right_logical"),
+    *("argmax", "argmin", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum"),
+    *("bitcast_convert_type", "broadcast_in_dim", "concatenate", "convert_element_type", "copy", "iota", "rev"),
+    *("split", "stack", "transpose", "unstack", "cond", "custom_jvp_call", "stop_gradient"),
+}
+_SMALL = 1024
+
+
+def fits_one_kernel(function: Callable[[State], State], state: State) -> bool:
+    def fits(equation: Equation) -> bool:
+        name = equation.primitive.name
+        if name.startswith("scatter"):
+            return equation.invars[1].aval.ndim == 1  # One place, which XLA turns into a plain write.
+        arrays = [*equation.invars, *equation.outvars]
+        return name in _ACCESS or (name in _ARITHMETIC and all(x.aval.size <= _SMALL for x in arrays))
+
+    return all(map(fits, all_equations(Move(function, state).jaxpr)))
+
+
+def one_kernel(function: Callable[[State], State]) -> Callable[[State], State]:
+    """`function`, compiled whole. Never differentiate the result: that aborts the process."""
+    # JAX 0.10 also aborts if a kernel has a parameter that nothing uses. The inner call uses them all.
+    return _as_call(_as_call(function, {}), _KERNEL)
+
+
+def in_place(body: Callable[[State], State]) -> Callable[[State], State]:
+    """The body of a loop inside `one_kernel`, made to update its tables without copying them.
+
+    The loop must keep a counter outside `body`, and test it. One whose whole carry passes through a call can
+    run forever.
+    """
+
+    def ordered(state: State) -> State:
+        move = Move(body, state)
+        leaves, structure = jax.tree.flatten(state)
+        return jax.tree.unflatten(structure, move.run(leaves, _fenced(move)))
+
+    return _as_call(ordered, _KERNEL) if _BODIES_ARE_KERNELS else ordered
+
+
+def _as_call(function: Callable[[State], State], attributes: dict[str, str]) -> Callable[[State], State]:
+    """`function` as a call that is never inlined, and returns only what it changes."""
+
+    def called(state: State) -> State:
+        leaves, structure = jax.tree.flatten(state)
+
+        def changes(leaves: list[Any]) -> dict[int, Any]:
+            results = jax.tree.leaves(function(jax.tree.unflatten(structure, leaves)))
+            return {i: _own(result, leaves) for i, result in enumerate(results) if result is not leaves[i]}
+
+        changed = set_xla_metadata(jax.jit(changes)(leaves), inlineable="false", **attributes)
+        return jax.tree.unflatten(structure, [changed.get(i, leaf) for i, leaf in enumerate(leaves)])
+
+    return called
+
+
+def _own(result: Any, inputs: list[Any]) -> Any:
+    # JAX returns an input directly, and the attributes would land on whatever made it. This copy is free.
+    return jnp.copy(result) if any(result is x for x in inputs) else result
+
+
+def _fenced(move: Move) -> Callable[[Equation, Values], list[Any]]:
+    """Keep the reads and the writes of tables in the order in which they were written down.
+
+    XLA copies a whole table before a write unless it can prove that all reads of the old one are over, and
+    its fusion moves and repeats both freely. A call that is never inlined stops that. Wherever reading
+    turns to writing or back, the tables and all that is still needed of what was read pass through one.
+    """
+    equations = move.jaxpr.eqns
+    last_use = {var: i for i, equation in enumerate(equations) for var in variables(equation.invars)}
+    last_use |= dict.fromkeys(variables(move.jaxpr.outvars), len(equations))
+    tables = {var for equation in equations for versions in _overwritten(equation) for var in versions}
+    current = [var for var in move.jaxpr.invars if var in tables]
+    fences: dict[int, list[Var]] = {}
+    read: list[Var] = []
+    written: set[Var] = set()
+    for i, equation in enumerate(equations):
+        versions, inputs = dict(_overwritten(equation)), variables(equation.invars)
+        if (versions and read) or (not versions and written.intersection(inputs)):
+            fences[id(equation)] = [var for var in current + read if last_use.get(var, -1) >= i]
+            read, written = [], set()
+        current = [versions.get(var, var) for var in current]
+        if not versions and (tables.intersection(inputs) or set(read).intersection(inputs)):
+            read += equation.outvars
+        elif equation.primitive.name != "while":
+            written.update(versions.values())
+
+    def apply(equation: Equation, values: Values) -> list[Any]:
+        if held := fences.get(id(equation)):
+            fence = _as_call(lambda xs: [jnp.copy(x) for x in xs], {})
+            values.update(zip(held, fence(values.of(held)), strict=True))
+        return bind(equation, values.of(equation.invars))
+
+    return apply
+
+
+def _overwritten(equation: Equation) -> list[tuple[Var, Var]]:
+    """The arrays that `equation` changes in place, each as it was and as it will be."""
+    name, results = equation.primitive.name, equation.outvars
+    if name == "while":
+        pairs = zip(equation.invars[-len(results) :], results, strict=True)
+    elif name.startswith(("scatter", "dynamic_update_slice")):
+        pairs = zip(equation.invars[:1], results, strict=True)
+    else:
+        return []
+    return [(before, after) for before, after in pairs if isinstance(before, Var) and after.aval.shape]

@@ -1,0 +1,60 @@
+"""Many discrete distributions, stored flat, for compiled code to draw from."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxrl_tabular.core.pytree import Pytree, field
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import read
+
+# Thresholds compared at each level of the search. Their loads overlap, so four cost little more than two.
+_FAN = 4
+
+
+class Lotteries(Pytree):
+    """Row `i` owns the items `first[i]` to `first[i + 1]`; a draw gives the number of one.
+
+    Attributes:
+        threshold: `[items]`. A draw passes over an item when 31 random bits reach its threshold.
+        width: the most items in any row.
+        regular: whether every row has that many, so that its place needs no look-up.
+    """
+
+    threshold: Any
+    first: Any
+    width: int = field(static=True)
+    regular: bool = field(static=True)
+
+    @classmethod
+    def of(cls, probability: np.ndarray, counts: np.ndarray) -> "Lotteries":
+        """From rows of `counts` items each, whose probabilities sum to one. A zero is never drawn."""
+        first = np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
+        threshold = np.empty(len(probability), np.uint32)
+        for count in np.unique(counts):
+            items = first[:-1][counts == count, None] + np.arange(count, dtype=np.uint32)
+            threshold[items] = np.rint(np.cumsum(probability[items], axis=1) * 2.0**31)
+        width = int(counts.max())
+        return cls(threshold=threshold, first=first, width=width, regular=bool((counts == width).all()))
+
+    def draw(self, rng: Rng, row: ArrayLike) -> tuple[Rng, Array]:
+        row = lax.convert_element_type(row, np.uint32)
+        if self.width == 1:
+            return rng, row
+        rng, bits = rng.bits()
+        if self.regular:
+            item, last = row * self.width, row * self.width + (self.width - 1)
+        else:
+            item, last = read(self.first, row), read(self.first, row + 1) - 1
+        candidates = self.width
+        while candidates > 1:
+            stride = -(-candidates // _FAN)
+            probes = [item + (offset - 1) for offset in range(stride, candidates, stride)]
+            if not (self.regular and candidates == self.width):
+                probes = [jnp.minimum(probe, last) for probe in probes]
+            item += stride * sum((bits >> 1 >= read(self.threshold, probe)).astype(np.uint32) for probe in probes)
+            candidates = stride
+        return rng, item

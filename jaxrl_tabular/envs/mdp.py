@@ -1,0 +1,186 @@
+"""The finite Markov decision process."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxrl_tabular.core import checks, random
+from jaxrl_tabular.core.precision import Exact
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import read
+from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.lotteries import Lotteries
+from jaxrl_tabular.envs.outcomes import Outcomes
+
+
+class MDP(Env):
+    """A problem given by its transition table. Memory follows the number of outcomes.
+
+    Args:
+        outcomes: `outcomes[state][action]` lists `(probability, next_state, reward, terminated)`, as
+            Gymnasium's `P` does. A fifth number adds Gaussian noise of that standard deviation to the reward.
+        start: the start state, or `[S]` probabilities.
+        mask: `[S, A]`, true for the actions allowed. By default, those that have outcomes.
+
+    >>> coin = MDP([[[(0.5, 0, 1.0, False), (0.5, 0, 0.0, True)]]], gamma=0.9)
+    >>> coin
+    MDP(num_states=1, num_actions=1, gamma=0.9, time_limit=None)
+    """
+
+    mask: Any
+    _gamma: Exact
+    _transitions: Lotteries
+    _probability: Exact
+    _next_state: Any
+    _reward: Exact
+    _reward_std: Any
+    _terminated: Any
+    _starts: Lotteries
+    _start_state: Any
+    _start_probability: Exact
+
+    def __init__(
+        self,
+        outcomes: Any,
+        *,
+        start: ArrayLike = 0,
+        gamma: float = 1.0,
+        time_limit: int | None = None,
+        mask: ArrayLike | None = None,
+    ) -> None:
+        table = outcomes if isinstance(outcomes, Outcomes) else Outcomes.from_lists(outcomes)
+        if not table.counts.size:
+            raise ValueError("An MDP needs at least one state and one action.")
+        allowed = table.counts > 0 if mask is None else np.array(mask, bool)
+        if allowed.shape != table.counts.shape:
+            raise ValueError(f"mask must have shape {table.counts.shape}, got {allowed.shape}.")
+        table = table.cleaned(allowed)
+        start_state, start_probability = _start_distribution(start, len(allowed))
+        for state in np.flatnonzero(~allowed.any(axis=1) & _entered(table, start_state))[:1]:
+            raise ValueError(f"State {state} has no action, but an episode can be in it.")
+        vars(self).update(
+            num_states=allowed.shape[0],
+            num_actions=allowed.shape[1],
+            time_limit=time_limit,
+            mask=None if allowed.all() else checks.read_only(allowed),
+            _gamma=Exact.of(checks.fraction("gamma", gamma)),
+            _transitions=Lotteries.of(table.probability, table.counts.ravel()),
+            _probability=Exact.of(table.probability),
+            _next_state=checks.read_only(table.next_state),
+            _reward=Exact.of(table.reward),
+            _reward_std=table.reward_std,
+            _terminated=checks.read_only(table.terminated),
+            _starts=Lotteries.of(start_probability, np.array([len(start_state)])),
+            _start_state=start_state,
+            _start_probability=Exact.of(start_probability),
+        )
+        self.__post_init__()
+
+    @property
+    def gamma(self) -> Any:
+        return self._gamma.rounded if checks.is_traced(self._gamma) else float(self._gamma.to_numpy())
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """The transition table in float64. Rows may be padded with outcomes of probability 0."""
+        return Outcomes(
+            np.diff(np.asarray(self._transitions.first, np.int64)).reshape(self.num_states, self.num_actions),
+            self._probability.to_numpy(),
+            np.asarray(self._next_state),
+            self._reward.to_numpy(),
+            np.asarray(self._terminated),
+            self._reward_std,
+        )
+
+    @property
+    def start(self) -> np.ndarray:
+        """`[S]`, the probability of starting in each state."""
+        return np.bincount(self._start_state, self._start_probability.to_numpy(), self.num_states)
+
+    @property
+    def allowed(self) -> np.ndarray:
+        """`mask`, as an array even where it is `None`."""
+        return np.ones((self.num_states, self.num_actions), bool) if self.mask is None else np.asarray(self.mask)
+
+    @property
+    def live(self) -> np.ndarray:
+        """`[S]`, true for the states that some policy can reach and act in: not terminal, not unreachable."""
+        # Imported here to keep `import jaxrl_tabular` quick.
+        from scipy.sparse import csgraph, csr_array
+
+        table, origin = self.outcomes, self.num_states
+        onward = ~table.terminated
+        tails = np.concatenate([table.pair[onward] // self.num_actions, np.full(len(self._start_state), origin)])
+        heads = np.concatenate([table.next_state[onward], self._start_state])
+        graph = csr_array((np.ones(len(tails), bool), (tails, heads)), shape=(origin + 1, origin + 1))
+        return np.isin(np.arange(origin), csgraph.breadth_first_order(graph, origin, return_predecessors=False))
+
+    def policy_probs(self, policy: ArrayLike, name: str = "policy") -> np.ndarray:
+        """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""
+        table, allowed = checks.policy_table(name, policy), self.allowed
+        if table.shape not in (allowed.shape, allowed.shape[:1]):
+            raise ValueError(f"{name} must have shape {allowed.shape} or {allowed.shape[:1]}, got {table.shape}.")
+        probs = table if table.ndim == 2 else (table[:, None] == np.arange(self.num_actions)).astype(float)
+        improper = ((probs > 0) & ~allowed).any(axis=1) | ~probs.any(axis=1)
+        if improper.any():
+            for state in np.flatnonzero(improper & self.live)[:1]:
+                choices = np.flatnonzero(allowed[state]).tolist()
+                raise ValueError(f"In state {state}, {name} must choose among the actions {choices}.")
+        return np.where(allowed, probs, 0)
+
+    def settings(self) -> dict[str, Any]:
+        return {"gamma": self.gamma, "time_limit": self.time_limit}
+
+    def replace(self, **changes: Any) -> Self:
+        for name in changes:
+            checks.one_of("MDP setting", name, self.settings())
+        if "gamma" in changes:
+            changes["_gamma"] = Exact.of(checks.fraction("gamma", changes.pop("gamma")))
+        changed = self._with(**changes)
+        changed.__post_init__()
+        return changed
+
+    def __repr__(self) -> str:
+        shape = f"num_states={self.num_states}, num_actions={self.num_actions}"
+        return f"MDP({shape}, gamma={self.gamma}, time_limit={self.time_limit})"
+
+    def action_mask(self, state: ArrayLike) -> Array | None:
+        return None if self.mask is None else read(self.mask, state)
+
+    def discount(self, dtype: DTypeLike) -> Array:
+        return self._gamma.to_jax(dtype)
+
+    def draw_start(self, rng: Rng) -> tuple[Rng, Array]:
+        rng, drawn = self._starts.draw(rng, 0)
+        return rng, read(self._start_state, drawn)
+
+    def draw_step(self, rng: Rng, state: Any, action: ArrayLike, dtype: DTypeLike) -> tuple[Rng, Step]:
+        for name, index, size in (("state", state, self.num_states), ("action", action, self.num_actions)):
+            checks.whole(name, index, 0, size - 1)
+        pair = lax.convert_element_type(state, np.int32) * self.num_actions + jnp.asarray(action, np.int32)
+        rng, drawn = self._transitions.draw(rng, pair)
+        reward = self._reward.map(lambda column: read(column, drawn)).to_jax(dtype)
+        if self._reward_std is not None:
+            rng, bits = rng.bits()
+            reward += read(self._reward_std, drawn).astype(dtype) * random.normal(bits, dtype)
+        return rng, Step(read(self._next_state, drawn), reward, read(self._terminated, drawn))
+
+
+def _start_distribution(start: ArrayLike, num_states: int) -> tuple[np.ndarray, np.ndarray]:
+    """The states that an episode can start in, and their probabilities."""
+    if np.ndim(start) == 0:
+        return np.array([checks.whole("start", start, 0, num_states - 1)], np.int32), np.ones(1)
+    probability = checks.finite("start", start)
+    if probability.shape != (num_states,) or (probability < 0).any() or abs(probability.sum() - 1) > checks.ROUNDING:
+        raise ValueError(f"start must be a state, or {num_states} probabilities that sum to 1.")
+    states = np.flatnonzero(probability).astype(np.int32)
+    return states, probability[states] / probability.sum()
+
+
+def _entered(table: Outcomes, start_state: np.ndarray) -> np.ndarray:
+    entered = np.zeros(len(table.counts), bool)
+    entered[start_state] = entered[table.next_state[~table.terminated]] = True
+    return entered

@@ -1,0 +1,117 @@
+"""A transition table as a flat list of outcomes, and the checks that it must pass."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl_tabular.core.checks import ROUNDING
+
+# Rows are padded to one length while that at most doubles them, or the table is small anyway.
+_SMALL_TABLE = 2**14
+
+
+class Outcomes(NamedTuple):
+    """Everything that can follow each state and action, in NumPy arrays.
+
+    Attributes:
+        counts: `[S, A]`, how many outcomes each pair has. The other fields list the outcomes pair after pair.
+        reward_std: the standard deviation of Gaussian noise on each reward, or `None`.
+    """
+
+    counts: Any
+    probability: Any
+    next_state: Any
+    reward: Any
+    terminated: Any
+    reward_std: Any = None
+
+    @classmethod
+    def from_lists(cls, table: Any) -> "Outcomes":
+        """From `table[state][action]`, a list of `(probability, next_state, reward, terminated[, reward_std])`."""
+        rows = [_numbered(row) for row in _numbered(table)]
+        counts = np.zeros((len(rows), max(map(len, rows), default=0)), np.int64)
+        listed = []
+        for state, row in enumerate(rows):
+            for action, outcomes in enumerate(row):
+                counts[state, action] = len(outcomes)
+                for outcome in outcomes:
+                    if not isinstance(outcome, Sequence | np.ndarray) or len(outcome) not in (4, 5):
+                        raise ValueError(
+                            f"State {state}, action {action}: expected a list of "
+                            f"(probability, next_state, reward, terminated), got {outcomes!r}."
+                        )
+                    listed.append((*outcome, 0)[:5])
+        *fields, noise = np.array(listed, np.float64).reshape(-1, 5).T
+        return cls(counts, *fields, noise if noise.any() else None)
+
+    @classmethod
+    def from_padded(cls, *fields: Any) -> "Outcomes":
+        """From probability, next state, reward, terminated and noise, which broadcast to `[S, A, outcomes]`."""
+        arrays = np.broadcast_arrays(*fields)
+        return cls(np.full(arrays[0].shape[:2], arrays[0].shape[2]), *(array.ravel() for array in arrays))
+
+    @property
+    def pair(self) -> np.ndarray:
+        """For each outcome, `state * A + action`."""
+        return np.repeat(np.arange(self.counts.size, dtype=np.int32), self.counts.ravel())
+
+    def cleaned(self, allowed: np.ndarray) -> "Outcomes":
+        """Checked, without impossible outcomes, and with each pair's probabilities summing to one.
+
+        A pair that is not `allowed` gets one outcome, which ends the episode, so that no row is empty.
+        """
+        num_states, num_actions = self.counts.shape
+        pair = self.pair
+        used = allowed.ravel()[pair] & (self.probability != 0)
+
+        def refuse(bad: np.ndarray, values: np.ndarray, problem: str, pairs: np.ndarray = pair) -> None:
+            for i in np.flatnonzero(bad)[:1]:
+                state, action = divmod(pairs[i], num_actions)
+                raise ValueError(f"State {state}, action {action}: {problem.format(values[i])}.")
+
+        refuse(used & ~(self.probability > 0), self.probability, "a probability is {:g}")
+        refuse(used & ~(abs(self.reward) <= np.finfo(np.float32).max), self.reward, "a reward is {:g}")
+        in_range = (self.next_state >= 0) & (self.next_state < num_states) & (self.next_state % 1 == 0)
+        refuse(used & ~in_range, self.next_state, f"next state {{:g}} is not one of 0 to {num_states - 1}")
+        refuse(used & (self.terminated != 0) & (self.terminated != 1), self.terminated, "terminated is {}")
+        if self.reward_std is not None:
+            valid = np.isfinite(self.reward_std) & (self.reward_std >= 0)
+            refuse(used & ~valid, self.reward_std, "the reward's standard deviation is {:g}")
+        totals = np.bincount(pair, np.where(used, self.probability, 0), self.counts.size)
+        wrong = allowed.ravel() & ~(abs(totals - 1) <= ROUNDING)
+        refuse(wrong, totals, "the probabilities sum to {:.6g}, not 1", np.arange(totals.size))
+
+        pair = pair[used]
+        kept = np.bincount(pair, minlength=self.counts.size)
+        counts = np.maximum(kept, 1)
+        if counts.max() * counts.size <= max(2 * counts.sum(), _SMALL_TABLE):
+            counts[:] = counts.max()
+        first = np.cumsum(counts) - counts
+        slots = np.arange(len(pair)) + (first - (np.cumsum(kept) - kept))[pair]
+
+        def laid_out(values: np.ndarray, filler: Any, dtype: type) -> np.ndarray:
+            result = np.full(counts.sum(), filler, dtype)
+            result[slots] = values
+            return result
+
+        probability = laid_out(self.probability[used] / totals[pair], 0, np.float64)
+        probability[first[kept == 0]] = 1
+        return Outcomes(
+            counts.reshape(num_states, num_actions),
+            probability,
+            laid_out(self.next_state[used], 0, np.int32),
+            laid_out(self.reward[used], 0, np.float64),
+            laid_out(self.terminated[used], True, np.bool_),
+            None if self.reward_std is None else laid_out(self.reward_std[used], 0, np.float32),
+        )
+
+
+def _numbered(items: Any) -> Sequence[Any]:
+    """A list, or a dict by number in which a missing number has no entries."""
+    if not isinstance(items, Mapping):
+        return items
+    for key in items:
+        if not isinstance(key, int | np.integer) or key < 0:
+            raise ValueError(f"States and actions must be numbered from 0, got {key!r}.")
+    return [items.get(i, ()) for i in range(max(items, default=-1) + 1)]

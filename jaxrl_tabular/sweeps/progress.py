@@ -1,0 +1,30 @@
+"""The progress bar."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import Progress
+
+_QUIET_SECONDS = 1.0
+
+
+@contextlib.contextmanager
+def progress_bar(description: str, enabled: bool) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the share done. The bar appears only on a terminal, and not at once."""
+    console = Console(stderr=True)
+    shown = enabled and (console.is_terminal or console.is_jupyter)
+    bar = Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+    task, began = bar.add_task(description, total=1.0), time.monotonic()
+
+    def report(share: float) -> None:
+        bar.update(task, completed=share)
+        if shown and time.monotonic() - began > _QUIET_SECONDS:
+            bar.start()
+
+    try:
+        yield report
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,122 @@
+"""Many transitions into one table."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxrl_tabular import policies, schedules
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.tables import as_floats, read
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.updates import one_step
+
+Rule = Callable[..., Array]
+
+_ERRORS: dict[Rule, Rule] = {
+    one_step.td0: one_step.td0_error,
+    one_step.sarsa: one_step.sarsa_error,
+    one_step.q_learning: one_step.q_learning_error,
+    one_step.expected_sarsa: one_step.expected_sarsa_error,
+    one_step.double_q_learning: one_step.double_q_learning_error,
+}
+
+
+def batch(
+    rule: Rule,
+    table: ArrayLike,
+    transitions: Transition,
+    alpha: Any,
+    *,
+    combine: str,
+    weights: ArrayLike | None = None,
+    step: Any = None,
+    **options: Any,
+) -> Array:
+    """Apply `rule(table, transition, alpha, **options)` to a batch of transitions.
+
+    Args:
+        transitions: fields of shape `[B]`, and `next_mask` of shape `[B, A]`. A scalar serves the whole batch.
+        alpha: a number, or an optax schedule, which is read once, at `step`.
+        combine: `"sequential"` applies the transitions in order, as a scan would. `"mean"` takes every error
+            from the given table and moves each entry once, by its mean error, so duplicates cannot overshoot.
+        weights: `[B]`. They scale `alpha` in sequence, and weight the mean otherwise. A transition of
+            weight 0 is padding, and may hold anything.
+        options: the rule's other arguments, such as `epsilon`. A `key` is split among the transitions.
+
+    >>> twice = Transition(jnp.array([0, 0]), None, reward=1.0, discount=0.0, next_state=0)
+    >>> batch(one_step.td0, [0.0], twice, 0.5, combine="mean")
+    Array([0.5], dtype=float32)
+    >>> batch(one_step.td0, [0.0], twice, 0.5, combine="sequential")
+    Array([0.75], dtype=float32)
+    """
+    checks.one_of("combine", combine, _COMBINERS)
+    table = as_floats(table)
+    transitions, weights = _aligned(table, transitions, weights)
+    alpha = schedules.current("alpha", alpha, step)
+    if "epsilon" in options and not isinstance(options["epsilon"], policies.Policy):
+        options["epsilon"] = schedules.current("epsilon", options["epsilon"], step)
+    keys = {"key": jax.random.split(options.pop("key"), len(weights))} if "key" in options else {}
+    return _COMBINERS[combine](rule, table, (transitions, keys), alpha, weights, options)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _in_sequence(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array, options: Any) -> Array:
+    def apply(table: Array, item: Any) -> tuple[Array, None]:
+        (transition, key), weight = item
+        return rule(table, transition, alpha * weight, **options, **key), None
+
+    return lax.scan(apply, table, (items, weights))[0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array, options: Any) -> Array:
+    def error_of_any_rule(item: Any) -> Array:
+        transition, key = item
+        entry = one_step.entry_of(table, transition)
+        return read(rule(table, transition, 1.0, **options, **key), *entry) - read(table, *entry)
+
+    if rule in _ERRORS:
+        errors = jax.vmap(lambda transition, key: _ERRORS[rule](table, transition, **options, **key))(*items)
+    else:
+        # Not vmap, which would hold one table for each transition.
+        errors = lax.map(error_of_any_rule, items)
+    entries = one_step.entry_of(table, items[0])
+    weight = jnp.zeros_like(table).at[entries].add(weights)
+    error = jnp.zeros_like(table).at[entries].add(jnp.where(weights > 0, weights * errors, 0))
+    return table + jnp.asarray(alpha, table.dtype) * error / jnp.where(weight > 0, weight, 1)
+
+
+_COMBINERS = {"sequential": _in_sequence, "mean": _by_mean}
+
+
+def _aligned(table: Array, transitions: Transition, weights: ArrayLike | None) -> tuple[Transition, Array]:
+    """Every field with the batch as its first axis, and the padding blanked."""
+    if np.ndim(transitions.state) != 1:
+        raise ValueError(f"batch takes Transition fields of shape [B], got state of {np.shape(transitions.state)}.")
+    size = len(transitions.state)
+
+    def along_batch(name: str, values: Any) -> Array:
+        array = jnp.asarray(values)
+        shape = (size, *array.shape[-1:]) if name == "next_mask" else (size,)
+        if array.shape not in (shape, shape[1:]):
+            raise ValueError(f"{name} has shape {array.shape}, but the batch has {size} transitions.")
+        return jnp.broadcast_to(array, shape)
+
+    shares = along_batch("weights", checks.finite("weights", 1.0 if weights is None else weights))
+    if not checks.is_traced(shares) and (shares < 0).any():
+        raise ValueError(f"weights must not be negative, got {shares.min()}.")
+
+    def blanked(name: str, values: Any) -> Array:
+        array = along_batch(name, values)
+        return array if name == "next_mask" else jnp.where(shares > 0, array, jnp.zeros_like(array))
+
+    fields = {name: blanked(name, x) for name, x in transitions._asdict().items() if x is not None}
+    transitions = transitions._replace(**fields)
+    one_step.check_values(table, transitions)
+    return transitions, shares.astype(table.dtype)

@@ -1,0 +1,147 @@
+"""One-step temporal-difference rules, each with its TD error δ. Equation numbers are Sutton and Barto's (2018).
+
+In every rule, an `alpha` or `epsilon` that is an optax schedule is read at `step`.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxrl_tabular import policies, schedules
+from jaxrl_tabular.core import checks, random
+from jaxrl_tabular.core.tables import as_floats, as_mask, largest, read
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.updates.targets import back_up, nudge
+
+
+def td0_error(v: ArrayLike, transition: Transition) -> Array:
+    """δ = R + γ V(S′) − V(S) (6.5)."""
+    v, t = _checked(v, transition, rank=1)
+    return _error(v, t, read(v, t.next_state))
+
+
+def td0(v: ArrayLike, transition: Transition, alpha: Any, *, step: Any = None) -> Array:
+    """V(S) += α `td0_error` (6.2).
+
+    >>> td0([0.0, 2.0], Transition(0, None, reward=1.0, discount=0.5, next_state=1), alpha=0.5)
+    Array([1., 2.], dtype=float32)
+    """
+    return _update(v, transition, td0_error(v, transition), alpha, step)
+
+
+def sarsa_error(q: ArrayLike, transition: Transition) -> Array:
+    """δ = R + γ Q(S′, A′) − Q(S, A)."""
+    q, t = _checked(q, transition, rank=2)
+    if t.next_action is None:
+        raise ValueError("Sarsa bootstraps from the next action: set next_action in the Transition.")
+    return _error(q, t, read(q, t.next_state, t.next_action))
+
+
+def sarsa(q: ArrayLike, transition: Transition, alpha: Any, *, step: Any = None) -> Array:
+    """Q(S, A) += α `sarsa_error` (6.7)."""
+    return _update(q, transition, sarsa_error(q, transition), alpha, step)
+
+
+def q_learning_error(q: ArrayLike, transition: Transition) -> Array:
+    """δ = R + γ maxₐ Q(S′, a) − Q(S, A)."""
+    q, t = _checked(q, transition, rank=2)
+    return _error(q, t, largest(read(q, t.next_state), t.next_mask))
+
+
+def q_learning(q: ArrayLike, transition: Transition, alpha: Any, *, step: Any = None) -> Array:
+    """Q(S, A) += α `q_learning_error` (6.8).
+
+    >>> q = jnp.array([[0.0, 0.0], [10.0, 4.0]])
+    >>> q_learning(q, Transition(0, 1, reward=1.0, discount=0.9, next_state=1), alpha=0.5)[0]
+    Array([0., 5.], dtype=float32)
+    """
+    return _update(q, transition, q_learning_error(q, transition), alpha, step)
+
+
+def expected_sarsa_error(q: ArrayLike, transition: Transition, epsilon: Any, *, step: Any = None) -> Array:
+    """δ = R + γ Σₐ π(a | S′) Q(S′, a) − Q(S, A), where π is ε-greedy in Q.
+
+    For another π, pass a `Policy` in place of `epsilon`.
+    """
+    q, t = _checked(q, transition, rank=2)
+    policy = epsilon
+    if not isinstance(policy, policies.Policy):
+        policy = policies.EpsilonGreedy(schedules.current("epsilon", epsilon, step))
+    return _error(q, t, policy.value(read(q, t.next_state), t.next_mask, t.next_state))
+
+
+def expected_sarsa(q: ArrayLike, transition: Transition, alpha: Any, epsilon: Any, *, step: Any = None) -> Array:
+    """Q(S, A) += α `expected_sarsa_error` (6.9)."""
+    return _update(q, transition, expected_sarsa_error(q, transition, epsilon, step=step), alpha, step)
+
+
+def double_estimate(key: Array, chooser: Array, judge: Array, mask: Array | None) -> Array:
+    """What the row `judge` makes of the action that is best in the row `chooser`. `key` breaks ties."""
+    return read(judge, policies.greedy_action(random.as_bits(key), chooser, mask))
+
+
+def double_q_learning_error(q: ArrayLike, transition: Transition, other: ArrayLike, key: Array) -> Array:
+    """δ = R + γ Q₂(S′, argmaxₐ Q₁(S′, a)) − Q₁(S, A), where Q₁ is `q` and Q₂ is `other`. `key` breaks ties."""
+    q, t = _checked(q, transition, rank=2)
+    other = jnp.asarray(other, q.dtype)
+    if other.shape != q.shape:
+        raise ValueError(f"Both tables must have one shape, got {q.shape} and {other.shape}.")
+    return _error(q, t, double_estimate(key, read(q, t.next_state), read(other, t.next_state), t.next_mask))
+
+
+def double_q_learning(
+    q: ArrayLike, transition: Transition, alpha: Any, other: ArrayLike, key: Array, *, step: Any = None
+) -> Array:
+    """Q₁(S, A) += α `double_q_learning_error` (6.10). The caller's coin decides which table is `q`."""
+    return _update(q, transition, double_q_learning_error(q, transition, other, key), alpha, step)
+
+
+def entry_of(table: Array, transition: Transition) -> tuple[Any, ...]:
+    """The index of the entry that `transition` updates."""
+    return (transition.state, transition.action)[: table.ndim]
+
+
+def check_values(table: Array, transition: Transition) -> None:
+    """Refuse indices outside `table` and numbers that are not finite, in one transition or many."""
+    sizes = {"state": len(table), "next_state": len(table)}
+    if table.ndim == 2:
+        sizes |= {"action": table.shape[1], "next_action": table.shape[1]}
+    for name, size in sizes.items():
+        index = getattr(transition, name)
+        if index is None and name == "next_action":
+            continue
+        if index is None or not jnp.issubdtype(jnp.result_type(index), np.integer):
+            raise TypeError(f"Transition.{name} must be an integer, got {index!r}.")
+        if not checks.is_traced(index) and np.size(index):
+            for extreme in (np.min(index), np.max(index)):
+                checks.whole(f"Transition.{name}", extreme, 0, size - 1)
+    checks.finite("Transition.reward", transition.reward)
+    checks.finite("Transition.discount", transition.discount)
+
+
+def _checked(table: ArrayLike, transition: Transition, rank: int) -> tuple[Array, Transition]:
+    table = as_floats(table)
+    if table.ndim != rank:
+        raise ValueError(f"This rule takes a table of shape {['[S]', '[S, A]'][rank - 1]}, got {table.shape}.")
+    for name, value in transition._asdict().items():
+        if name != "next_mask" and np.ndim(value):
+            raise ValueError(
+                f"A rule takes one transition, but Transition.{name} has shape {np.shape(value)}. "
+                "Use updates.batch for many transitions into one table, or jax.vmap for many tables."
+            )
+    check_values(table, transition)
+    if rank == 2:
+        transition = transition._replace(next_mask=as_mask(transition.next_mask, table.shape[1]))
+    return table, transition
+
+
+def _error(table: Array, t: Transition, next_value: Array) -> Array:
+    return back_up(t.reward, t.discount, next_value) - read(table, *entry_of(table, t))
+
+
+def _update(table: ArrayLike, transition: Transition, error: Array, alpha: Any, step: Any) -> Array:
+    table = as_floats(table)
+    return nudge(table, entry_of(table, transition), error, schedules.current("alpha", alpha, step))
