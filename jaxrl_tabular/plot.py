@@ -25,7 +25,7 @@ _LABELS = {
 
 
 def curves(
-    runs: xr.Dataset | xr.DataArray, variable: str | None = None, *, confidence: float = 0.95, ax: Axes | None = None
+    runs: xr.Dataset | xr.DataArray, variable: str | None = None, *, confidence: float = 0.95, zoom: bool = True, ax: Axes | None = None
 ) -> Axes:
     """One curve for each agent and grid value: the mean over seeds, in a band that is its confidence interval.
 
@@ -34,6 +34,7 @@ def curves(
     Args:
         runs: the result of `sweep`, or one array with its dimensions.
         variable: what to draw; by default `episode_return`, or `reward` for a sweep by steps.
+        zoom: if the first twentieth of the curves would dwarf the rest, let it run off the axes.
     """
     values, keep = _curve_values(runs, variable)
     time = _time_dimension(values)
@@ -48,6 +49,8 @@ def curves(
         style = _style(index, len(lines), [size for dim, size in summary["mean"].sizes.items() if dim != time])
         lines += ax.plot(curve[time], curve["mean"], label=label, linewidth=1.3, marker="o" * (curve[time].size == 1), **style)
         ax.fill_between(curve[time], curve["low"], curve["high"], color=style["color"], alpha=0.2, linewidth=0)
+    if zoom:
+        _fit_after_start(ax, summary["mean"], time)
     ax.set_xlabel(time.capitalize())
     ax.set_ylabel(_LABELS.get(str(values.name), str(values.name or "").replace("_", " ")), parse_math=False)
     title = f"Mean of {seeds:,} seeds, {confidence * 100:g}% confidence band" if seeds > 1 else None
@@ -90,6 +93,13 @@ def _style(index: tuple[int, ...], number: int, sizes: list[int]) -> dict[str, A
     if len(sizes) == 2 and 1 < sizes[0] <= len(COLOURS) and sizes[1] <= len(DASHES):
         return {"color": COLOURS[index[0]], "linestyle": DASHES[index[1]]}
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number // len(COLOURS) % len(DASHES)]}
+
+
+def _fit_after_start(ax: Axes, means: xr.DataArray, time: str) -> None:
+    later = means.isel({time: slice(means.sizes[time] // 20, None)})
+    low, high = float(later.min()), float(later.max())
+    if 0 < 4 * (high - low) < float(means.max() - means.min()):
+        ax.set_ylim(low - 0.3 * (high - low), high + 0.3 * (high - low))
 
 
 def _new_axes() -> Axes:

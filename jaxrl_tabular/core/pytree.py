@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -51,6 +53,12 @@ class Pytree:
 
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        # Python's own message for a misspelt keyword suggests nothing before 3.13.
+        for name in settings.keys() - _keywords(cls):
+            raise TypeError(checks.unknown(f"{cls.__name__} setting", name, _keywords(cls)))
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         for f in dataclasses.fields(self):
             value, check = getattr(self, f.name), f.metadata.get("check")
@@ -72,3 +80,8 @@ class Pytree:
         changed = copy.copy(self)
         vars(changed).update(fields)
         return changed
+
+
+@functools.cache
+def _keywords(cls: Any) -> list[str]:
+    return list(inspect.signature(cls.__init__).parameters)[1:]

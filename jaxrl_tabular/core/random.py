@@ -4,8 +4,9 @@ Splitting a JAX key costs ten times a whole learning step. So a run carries a sm
 from its key, and each draw turns one 32-bit word, called `bits`, into the value that is needed.
 """
 
+import functools
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,18 +16,30 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.core.tables import MAX_UNROLLED, entries
 
+_CHACHA, _ROUNDS = np.uint32(0x61707865), 8
+
 
 class Rng(NamedTuple):
     """xoshiro128++ (Blackman and Vigna, 2021). Each method returns the advanced generator first."""
 
-    a: Array
-    b: Array
-    c: Array
-    d: Array
+    a: Any
+    b: Any
+    c: Any
+    d: Any
 
     @classmethod
-    def from_key(cls, key: Array) -> "Rng":
-        return cls(*jax.random.bits(key, (4,), np.uint32))
+    def from_key(cls, key: Array, stream: int = 0) -> "Rng":
+        """One of the independent generators that a JAX key stands for."""
+        words = jax.random.key_data(key)
+        if words.ndim != 1:
+            raise ValueError(f"Expected one key, got an array of them, {key.shape}. Use jax.vmap for several.")
+        return _spread(cls(_CHACHA, words[-2], words[-1], np.uint32(stream)))
+
+    @classmethod
+    def from_seeds(cls, seeds: np.ndarray, stream: int = 0) -> "Rng":
+        """`from_key(jax.random.key(seed), stream)` for each seed, in NumPy, with nothing to compile."""
+        words = np.broadcast_arrays(_CHACHA, np.uint32(0), seeds.astype(np.uint32), np.uint32(stream))
+        return functools.reduce(lambda rng, _: _quarter_round(rng), range(_ROUNDS), cls(*words))
 
     def bits(self) -> tuple["Rng", Array]:
         """32 random bits."""
@@ -42,6 +55,22 @@ class Rng(NamedTuple):
         return rng, jax.random.wrap_key_data(jnp.stack([high, low]), impl="threefry2x32")
 
 
+def _quarter_round(rng: Rng) -> Rng:
+    """ChaCha's mixing step (Bernstein, 2008). It is one-to-one, so distinct keys seed distinct states."""
+    a, b, c, d = rng
+    for first, second in ((16, 12), (8, 7)):
+        a = a + b
+        d = _rotate(d ^ a, first)
+        c = c + d
+        b = _rotate(b ^ c, second)
+    return Rng(a, b, c, d)
+
+
+@jax.jit
+def _spread(rng: Rng) -> Rng:
+    return lax.fori_loop(0, _ROUNDS, lambda _, rng: _quarter_round(rng), rng)
+
+
 def _rotate(word: Array, places: int) -> Array:
     return (word << places) | (word >> (32 - places))
 
@@ -49,7 +78,7 @@ def _rotate(word: Array, places: int) -> Array:
 def as_bits(key: Array) -> Array:
     """One word from a JAX key; a word passes through."""
     is_word = jnp.shape(key) == () and key.dtype == np.uint32
-    return key if is_word else jax.random.bits(key, (), np.uint32)
+    return key if is_word else Rng.from_key(key).bits()[1]
 
 
 def again(bits: Array) -> Array:

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxrl_tabular.core.tables import Buffer, read, write
 from jaxrl_tabular.engine import loops, memory
-from jaxrl_tabular.engine.job import Job, Run
+from jaxrl_tabular.engine.job import Job, Run, Seed, Shapes
 
 
 class Chunk(NamedTuple):
@@ -21,12 +21,12 @@ class Chunk(NamedTuple):
     Attributes:
         arrays: a job with `None` for each single number. All the runs share it.
         numbers: a job with only those numbers, each as `[capacity]`.
-        words: `[capacity, 8]`, the seeds.
+        seeds: each word as `[capacity]`.
     """
 
     arrays: Job
     numbers: Job
-    words: Any
+    seeds: Seed
     count: Any
 
     def job(self, numbers: Job) -> Job:
@@ -42,12 +42,12 @@ class Batcher(abc.ABC):
 
     first_budget: int
 
-    def __init__(self, job: Job, device: Any) -> None:
-        self.job, self.device = job, device
+    def __init__(self, shapes: Shapes, device: Any) -> None:
+        self.shapes, self.device = shapes, device
 
     @classmethod
     @abc.abstractmethod
-    def capacity(cls, job: Job, runs: int, workers: int, device: Any) -> int:
+    def capacity(cls, shapes: Shapes, runs: int, workers: int, device: Any) -> int:
         """How many of `runs` a chunk should hold."""
 
     @abc.abstractmethod
@@ -80,9 +80,9 @@ class OneAfterAnother(Batcher):
     queue: Any = None
 
     @classmethod
-    def capacity(cls, job: Job, runs: int, workers: int, device: Any) -> int:
+    def capacity(cls, shapes: Shapes, runs: int, workers: int, device: Any) -> int:
         # Not a function of `runs`, so that asking for more seeds compiles nothing.
-        return int(np.clip(2**21 // memory.size(job.shapes().results), 1, 2048))
+        return int(np.clip(2**21 // memory.size(shapes.results), 1, 2048))
 
     def share(self, capacity: int, remaining: int, workers: int) -> int:
         # Shares shrink toward the end, so that the threads finish together.
@@ -90,9 +90,9 @@ class OneAfterAnother(Batcher):
 
     def begin(self, chunk: Chunk) -> None:
         if self.queue is None:
-            run, results = self.job.shapes()
+            run, results = self.shapes
             run = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), run)
-            results = jax.tree.map(lambda x: np.zeros((len(chunk.words), *x.shape), x.dtype), results)
+            results = jax.tree.map(lambda x: np.zeros((len(chunk.seeds.experience.a), *x.shape), x.dtype), results)
             self.queue = jax.device_put(_Queue(np.int32(0), np.False_, run, results), self.device)
 
     def advance(self, chunk: Chunk, budget: int) -> float:
@@ -107,8 +107,9 @@ class OneAfterAnother(Batcher):
 def _advance_queue(chunk: Chunk, queue: _Queue, budget: Array) -> tuple[_Queue, Array]:
     def work(carry: tuple[_Queue, Array]) -> tuple[_Queue, Array]:
         (done, started, run, results), budget = carry
-        job = chunk.job(jax.tree.map(lambda column: read(column, done), chunk.numbers))
-        run = _if(~started, lambda old: _with_buffers_of(old, job.start(read(chunk.words, done))), run)
+        numbers, seed = jax.tree.map(lambda column: read(column, done), (chunk.numbers, chunk.seeds))
+        job = chunk.job(numbers)
+        run = _if(~started, lambda old: _with_buffers_of(old, job.start(seed)), run)
         run, budget = loops.advance(job, run, budget)
         finished = job.finished(run)
 
@@ -144,8 +145,8 @@ class SideBySide(Batcher):
     runs: Any = None
 
     @classmethod
-    def capacity(cls, job: Job, runs: int, workers: int, device: Any) -> int:
-        most = max(1, memory.available(device) // (4 * workers * memory.size(job.shapes())))
+    def capacity(cls, shapes: Shapes, runs: int, workers: int, device: Any) -> int:
+        most = max(1, memory.available(device) // (4 * workers * memory.size(shapes)))
         most = min(most, 2048 if device.platform == "cpu" else 2**20)
         chunks = workers * -(-runs // (workers * most))
         # XLA compiles a tiny batch differently, which could change how a seed rounds.
@@ -168,7 +169,7 @@ class SideBySide(Batcher):
 
 @jax.jit
 def _start_all(chunk: Chunk) -> Run:
-    return jax.vmap(lambda numbers, words: chunk.job(numbers).start(words))(chunk.numbers, chunk.words)
+    return jax.vmap(lambda numbers, seed: chunk.job(numbers).start(seed))(chunk.numbers, chunk.seeds)
 
 
 @functools.partial(jax.jit, donate_argnums=1)

@@ -1,5 +1,6 @@
 """One run: its state, and the moves that take it forward. `loops` puts the moves in order."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -21,11 +22,27 @@ from jaxrl_tabular.schedules import Clock
 MANY = np.int32(2**31 - 1)
 
 
+class Seed(NamedTuple):
+    """A run's generators.
+
+    Attributes:
+        experience: for the env and for the choice of actions.
+        private: for the agent's updates, so that their draws do not disturb the episodes.
+    """
+
+    experience: Rng
+    private: Rng
+
+    @classmethod
+    def of(cls, generator: Callable[[Any, int], Rng], source: Any) -> "Seed":
+        return cls(*(generator(source, stream) for stream in range(len(cls._fields))))
+
+
 class Time(NamedTuple):
     """A run's counters.
 
     Attributes:
-        age: the steps taken in this episode.
+        age: the steps taken in this episode; 0 between episodes. With no limit to meet, it stops at 1.
         left: the episodes or steps until the curves get their next point.
     """
 
@@ -39,8 +56,7 @@ class Run(NamedTuple):
 
     Attributes:
         learner: the agent's state.
-        experience: the generator for the env and for the choice of actions.
-        private: the generator for the agent's updates, so that their draws do not disturb the episodes.
+        experience, private: the generators, as in `Seed`.
     """
 
     learner: Any
@@ -57,11 +73,6 @@ class Run(NamedTuple):
 class Shapes(NamedTuple):
     run: Run
     results: dict[str, Any]
-
-
-def seed_words(key: Array) -> Array:
-    """The 256 bits that seed a run's two generators."""
-    return jax.random.bits(key, (8,), np.uint32)
 
 
 class Job(Pytree):
@@ -93,7 +104,7 @@ class Job(Pytree):
 
     def shapes(self) -> Shapes:
         """Found by tracing, which also raises whatever the agent has against this env. Compiles nothing."""
-        return _ends.eval_shape(self.typed(), np.zeros(8, np.uint32))
+        return _ends.eval_shape(self.typed(), Seed(*[Rng(*np.zeros(4, np.uint32))] * 2))
 
     @property
     def episode_limit(self) -> int | None:
@@ -101,36 +112,39 @@ class Job(Pytree):
         needs_cap = self.plan.unit == "episode" or self.agent.needs_episodes
         return self.env.time_limit or (SAFETY_CAP if needs_cap else None)
 
-    def start(self, words: Array) -> Run:
+    def start(self, seed: Seed) -> Run:
         max_length = self.episode_limit or self.plan.length
         if self.plan.unit == "step":
             max_length = min(max_length, self.plan.length)
         spec = Spec(self.env.num_states, self.env.num_actions, max_length, self.plan.dtype)
-        experience, zero, never = Rng(*words[:4]), jnp.zeros((), np.int32), Count.of(0)
+        zero, never = jnp.zeros((), np.int32), Count.of(0)
         clock = Clock(never, never)
         run = Run(
             learner=schedules.resolve(self.agent, clock, spec.dtype).start(spec),
-            experience=experience,
-            private=Rng(*words[4:]),
-            state=self.env.draw_start(experience)[1],
+            experience=seed.experience,
+            private=seed.private,
+            state=self.env.draw_start(seed.experience)[1],
             action=zero,
             terminated=jnp.zeros((), bool),
             time=Time(clock, zero, zero + self.plan.every),
             truncations=never,
             curves=Curves.start(self.plan),
         )
-        return self.begin_episode(jax.tree.map(jnp.asarray, run))
+        return jax.tree.map(jnp.asarray, run)
+
+    def between_episodes(self, run: Run) -> Array:
+        return run.time.age == 0
 
     def begin_episode(self, run: Run) -> Run:
         experience, state = self.env.draw_start(run.experience)
-        time = run.time._replace(age=jnp.zeros((), np.int32))
-        return self._act(run._replace(experience=experience, state=state, terminated=jnp.zeros((), bool), time=time))
+        return self._act(run._replace(experience=experience, state=state))
 
     def elapse(self, run: Run, steps: Any) -> Run:
         """Move the counters on. They must already count a step when `step` takes it."""
         clock, age, left = run.time
         left = left - steps if self.plan.unit == "step" else left
-        return run._replace(time=Time(clock._replace(step=clock.step.plus(steps)), age + steps, left))
+        age = jnp.ones_like(age) if self.episode_limit is None else age + steps
+        return run._replace(time=Time(clock._replace(step=clock.step.plus(steps)), age, left))
 
     def steps_until_due(self, run: Run) -> Array:
         """The steps before a time limit or a point of the curves needs attention."""
@@ -173,11 +187,11 @@ class Job(Pytree):
     def episode_over(self, run: Run) -> Array:
         return run.terminated if self.episode_limit is None else run.terminated | (run.time.age >= self.episode_limit)
 
-    def next_episode(self, run: Run) -> Run:
-        clock, age, left = run.time
+    def end_episode(self, run: Run) -> Run:
+        clock, _, left = run.time
         left = left - 1 if self.plan.unit == "episode" else left
-        time = Time(clock._replace(episode=clock.episode.plus(1)), age, left)
-        return self.begin_episode(run._replace(time=time, truncations=run.truncations.plus(~run.terminated)))
+        time = Time(clock._replace(episode=clock.episode.plus(1)), jnp.zeros((), np.int32), left)
+        return run._replace(time=time, terminated=jnp.zeros((), bool), truncations=run.truncations.plus(~run.terminated))
 
     def point_due(self, run: Run) -> Array:
         return run.time.left == 0
@@ -222,6 +236,6 @@ class Job(Pytree):
 
 
 @jax.jit
-def _ends(job: Job, words: Array) -> Shapes:
-    run = job.start(words)
+def _ends(job: Job, seed: Seed) -> Shapes:
+    run = job.start(seed)
     return Shapes(run, job.results(run))

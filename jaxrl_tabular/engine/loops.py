@@ -22,7 +22,7 @@ def _nested(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
     """Loops within loops, as in the textbook, so that a step does nothing but step."""
 
     def every_move(run: Run) -> Run:
-        return job.next_episode(job.settle(job.drain(job.step(run))))
+        return job.drain(job.step(job.begin_episode(run)))
 
     fused = job.plan.strategy == "scalar" and xla.fits_one_kernel(every_move, run)
 
@@ -46,6 +46,7 @@ def _nested(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
 
     def stretch(_: Array, carry: tuple[Run, Array]) -> tuple[Run, Array]:
         run, budget = carry
+        run = gate(job.between_episodes(run), job.begin_episode, run)
         taken, run = repeat(jnp.minimum(budget, job.steps_until_due(run)), lambda run: ~run.terminated, step, run)
         return _bookkeeping(job, job.elapse(run, taken), True), budget - taken
 
@@ -61,6 +62,7 @@ def _in_lockstep(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
     def turn(carry: tuple[Run, Array]) -> tuple[Run, Array]:
         run, budget = carry
         live = ~job.finished(run)
+        run = gate(live & job.between_episodes(run), job.begin_episode, run)
         run = gate(live & jnp.logical_not(job.pending(run)), lambda run: job.step(job.elapse(run, 1)), run)
         if job.pending(run) is not False:
             run = gate(job.pending(run), job.drain, run)
@@ -71,7 +73,7 @@ def _in_lockstep(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
 
 
 def _bookkeeping(job: Job, run: Run, live: Any) -> Run:
-    run = gate(live & job.episode_over(run), job.next_episode, run)
+    run = gate(live & job.episode_over(run), job.end_episode, run)
     return gate(live & job.point_due(run), job.close_point, run)
 
 

@@ -13,8 +13,9 @@ from jax.typing import DTypeLike
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine import health, loops, memory
-from jaxrl_tabular.engine.job import MANY, Job, seed_words
+from jaxrl_tabular.engine.job import MANY, Job, Seed
 from jaxrl_tabular.engine.plan import Plan
 from jaxrl_tabular.envs.env import Env
 
@@ -60,29 +61,29 @@ def _is_typed(key: Array) -> bool:
 @jax.jit
 def _compiled(job: Job, key: Array) -> dict[str, Array]:
     runner = {"scalar": _tuned, "plain": sequential_vmap(_to_the_end), "vmap": _to_the_end}[job.plan.strategy]
-    results = runner(job, seed_words(key))
+    results = runner(job, Seed.of(Rng.from_key, key))
     return {name: value.to_int32() if isinstance(value, Count) else value for name, value in results.items()}
 
 
-def _to_the_end(job: Job, words: Array) -> dict[str, Any]:
+def _to_the_end(job: Job, seed: Seed) -> dict[str, Any]:
     ended = lax.while_loop(
         lambda run: loops.in_any_run(~job.finished(run)),
         lambda run: loops.advance(job, run, jnp.asarray(MANY))[0],
-        job.start(words),
+        job.start(seed),
     )
     return job.results(ended)
 
 
 @jax.custom_jvp
-def _tuned(job: Job, words: Array) -> dict[str, Any]:
-    return sequential_vmap(_to_the_end)(job, words)
+def _tuned(job: Job, seed: Seed) -> dict[str, Any]:
+    return sequential_vmap(_to_the_end)(job, seed)
 
 
 @_tuned.defjvp
-def _without_kernels(primals: tuple[Job, Array], tangents: tuple[Job, Array]) -> Any:
+def _without_kernels(primals: tuple[Job, Seed], tangents: tuple[Job, Seed]) -> Any:
     """Differentiating a kernel would abort the process."""
 
-    def untuned(job: Job, words: Array) -> dict[str, Any]:
-        return _to_the_end(job._with(plan=job.plan._replace(strategy="vmap")), words)
+    def untuned(job: Job, seed: Seed) -> dict[str, Any]:
+        return _to_the_end(job._with(plan=job.plan._replace(strategy="vmap")), seed)
 
     return jax.jvp(untuned, primals, tangents)

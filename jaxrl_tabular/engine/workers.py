@@ -11,15 +11,15 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine.chunks import Batcher, Chunk, OneAfterAnother, SideBySide
-from jaxrl_tabular.engine.job import MANY, Job, seed_words
+from jaxrl_tabular.engine.job import MANY, Job, Seed
 from jaxrl_tabular.engine.plan import default_device
 
 # Receives each finished chunk, on a worker thread: its runs' jobs and seeds, by position, and their results.
 Collect = Callable[[np.ndarray, np.ndarray, dict[str, np.ndarray]], None]
 
 _SLICE_SECONDS = 0.1
-_KEYS_PER_CALL = 2048
 
 
 def default_workers() -> int:
@@ -29,13 +29,6 @@ def default_workers() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_all(
-    jobs: Sequence[Job], seeds: np.ndarray, workers: int, collect: Collect, report: Callable[[float], None]
-) -> None:
-    """Blocks until done, and calls `report` with the share that is, about ten times a second."""
-    Crew(jobs, seeds, workers, collect).run(report)
-
-
 class Group:
     """Jobs that differ only in single numbers, so that one chunk can mix them. Runs count job by job."""
 
@@ -43,7 +36,8 @@ class Group:
         self.positions, self.seeds, self.taken = np.array(list(members)), seeds, 0
         self.job, self.size = members[self.positions[0]].typed(), len(members) * len(seeds)
         self.kind: type[Batcher] = SideBySide if self.job.plan.strategy == "vmap" else OneAfterAnother
-        self.capacity = self.kind.capacity(self.job, self.size, workers, device)
+        self.shapes = self.job.shapes()
+        self.capacity = self.kind.capacity(self.shapes, self.size, workers, device)
         self.arrays = jax.device_put(jax.tree.map(lambda x: x if x.ndim else None, self.job), device)
         self.numbers = jax.tree.map(
             lambda typed, *values: None if typed.ndim else np.array(values, typed.dtype), self.job, *members.values()
@@ -54,10 +48,13 @@ class Group:
         """Those runs' jobs and seeds, by position, and their inputs. The last is repeated as padding."""
         member, seed = np.divmod(first + np.minimum(np.arange(self.capacity), count - 1), len(self.seeds))
         numbers = jax.tree.map(lambda column: column[member], self.numbers)
-        return self.positions[member[:count]], seed[:count], Chunk(self.arrays, numbers, _words(self.seeds[seed]), np.int32(count))
+        seeds = Seed.of(Rng.from_seeds, self.seeds[seed])
+        return self.positions[member[:count]], seed[:count], Chunk(self.arrays, numbers, seeds, np.int32(count))
 
 
 class Crew:
+    """Threads that run each job with each seed, from when the `with` block is entered until it is left."""
+
     def __init__(self, jobs: Sequence[Job], seeds: np.ndarray, workers: int, collect: Collect) -> None:
         self.workers, self.collect, self.device = workers, collect, default_device()
         self.x64 = jobs[0].plan.dtype == np.float64
@@ -74,19 +71,23 @@ class Crew:
         self.compiling = {group.signature: threading.Lock() for group in self.groups}
         self.compiled: set[Any] = set()
 
-    def run(self, report: Callable[[float], None]) -> None:
-        pool = futures.ThreadPoolExecutor(self.workers, "jaxrl_tabular")
-        try:
-            running = {pool.submit(self.work, worker) for worker in range(self.workers)}
-            while running:
-                ended, running = futures.wait(running, _SLICE_SECONDS, futures.FIRST_EXCEPTION)
-                for future in ended:
-                    future.result()
-                report(sum(self.done) / self.total)
-        finally:
-            # After Ctrl-C or an error, each thread ends with its slice.
-            self.stop.set()
-            pool.shutdown(wait=False)
+    def __enter__(self) -> "Crew":
+        self.pool = futures.ThreadPoolExecutor(self.workers, "jaxrl_tabular")
+        self.running = {self.pool.submit(self.work, worker) for worker in range(self.workers)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # After Ctrl-C or an error, each thread ends with its slice.
+        self.stop.set()
+        self.pool.shutdown(wait=False)
+
+    def wait(self, report: Callable[[float], None]) -> None:
+        """Block until all is done, and tell `report` the share that is, about ten times a second."""
+        while self.running:
+            ended, self.running = futures.wait(self.running, _SLICE_SECONDS, futures.FIRST_EXCEPTION)
+            for future in ended:
+                future.result()
+            report(sum(self.done) / self.total)
 
     def work(self, worker: int) -> None:
         # Threads start on different groups, so that they compile side by side. JAX's settings are per thread.
@@ -96,10 +97,10 @@ class Crew:
                 self.work_through(group, worker)
 
     def work_through(self, group: Group, worker: int) -> None:
-        batcher = group.kind(group.job, self.device)
+        batcher = group.kind(group.shapes, self.device)
         budget = batcher.first_budget
         while not self.stop.is_set():
-            with self.compiling[group.signature], self.lock:
+            with self.lock:
                 first, count = group.taken, batcher.share(group.capacity, group.size - group.taken, self.workers)
                 group.taken += count
             if not count:
@@ -122,18 +123,3 @@ class Crew:
                     budget = int(np.clip(budget * pace, 1, MANY))
             results = jax.tree.map(lambda rows: np.asarray(rows)[:count], batcher.results(chunk))
             self.collect(jobs, seeds, {name: x.to_int64() if isinstance(x, Count) else x for name, x in results.items()})
-
-
-def _words(seeds: np.ndarray) -> np.ndarray:
-    # Calls of one size, so that any number of seeds needs one compilation.
-    blocks = np.resize(seeds.astype(np.uint32), (-(-len(seeds) // _KEYS_PER_CALL), _KEYS_PER_CALL))
-    with _SEEDING:
-        return np.concatenate([_words_of_block(block) for block in blocks])[: len(seeds)]
-
-
-_SEEDING = threading.Lock()
-
-
-@jax.jit
-def _words_of_block(seeds: jax.Array) -> jax.Array:
-    return jax.vmap(lambda seed: seed_words(jax.random.key(seed)))(seeds)

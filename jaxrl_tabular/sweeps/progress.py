@@ -4,15 +4,15 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
-from rich.progress import Progress
-
 _QUIET_SECONDS = 1.0
 
 
 @contextlib.contextmanager
 def progress_bar(description: str, enabled: bool) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share done. The bar appears only on a terminal, and not at once."""
+    from rich.console import Console
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     shown = enabled and (console.is_terminal or console.is_jupyter)
     bar = Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)

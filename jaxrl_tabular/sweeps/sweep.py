@@ -1,5 +1,6 @@
 """Many runs in one call."""
 
+import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.engine import health, memory
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import Plan
-from jaxrl_tabular.engine.workers import default_workers, run_all
+from jaxrl_tabular.engine.workers import Crew, default_workers
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.sweeps.grid import Grid, named
 from jaxrl_tabular.sweeps.progress import progress_bar
@@ -73,7 +74,10 @@ def sweep(
 
     seed_array = np.asarray(seed_numbers)
     with progress_bar(f"{len(jobs) * len(seed_array):,} runs", progress) as report:
-        run_all(jobs, seed_array, workers, rows.collect, report)
+        with Crew(jobs, seed_array, workers, rows.collect) as crew:
+            # Half a second, the first time, that is better spent while the threads compile.
+            importlib.import_module("xarray")
+            crew.wait(report)
 
     for row in cells[:, None]:
         own = np.unique(row)

@@ -1,0 +1,62 @@
+"""Time jaxrl_tabular beside its peers. Exits with 1 if a target is missed or the curves disagree."""
+
+import argparse
+import platform
+import sys
+import warnings
+from statistics import geometric_mean, median
+
+import jax
+import numba
+
+from benchmarks import learners, processes
+from benchmarks.race import Report
+from jaxrl_tabular.engine.workers import default_workers
+
+# Older JAX emits slower kernels, and is held only to level with Numba.
+NEWEST = jax.__version_info__ >= (0, 12)
+
+
+def quick(report):
+    ratios = learners.against_numba(report, "Large tables and long runs", learners.large_tasks())
+    # The slowdowns that this looks for are ten times or worse.
+    report.target("Worst ratio to Numba", min(ratios), at_least=0.7 if NEWEST else 0.4)
+
+
+def control(report):
+    ratios = learners.against_numba(report, "Control, against Numba prange", learners.main_tasks())
+    report.target("Geometric mean", geometric_mean(ratios), at_least=2 if NEWEST else 1)
+
+
+def others(report):
+    ratios = learners.against_numba(report, "Other tasks", learners.other_tasks())
+    report.target("Geometric mean", geometric_mean(ratios), at_least=2 if NEWEST else 1)
+
+
+def rlax(report):
+    report.target("Geometric mean", learners.against_rlax(report), at_least=15 if NEWEST else 1)
+
+
+def first_example(report):
+    print("\n### The README's example, in a fresh process")
+    seconds, gigabytes = zip(*(processes.seconds_and_gigabytes(processes.FIRST_EXAMPLE) for _ in range(5)), strict=True)
+    report.target("Seconds, median of five", median(seconds), under=6)
+    report.target("Peak GB", max(gigabytes), under=1)
+
+
+PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick)}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--quick", action="store_true", help="only the check for silent slowdowns, in under a minute")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="only these parts")
+options = parser.parse_args()
+
+warnings.filterwarnings("ignore", ".*safety cap")
+print(
+    f"JAX {jax.__version__} on {jax.default_backend()}, Numba {numba.__version__}, Python {platform.python_version()}; "
+    f"{default_workers()} threads for us and {numba.get_num_threads()} for Numba"
+)
+report = Report(repeats=2 if options.quick else 4)
+for name in ["quick"] if options.quick else options.only:
+    PARTS[name](report)
+sys.exit("\n".join(["\nFell short:", *report.failures]) if report.failures else 0)

@@ -1,0 +1,35 @@
+"""Whole programs, each timed in a fresh process from its start to its exit."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+FIRST_EXAMPLE = """
+import jaxrl_tabular as jt
+
+runs = jt.sweep(
+    jt.envs.cliff_walking(),
+    {"Sarsa": jt.Sarsa(epsilon=0.1), "Q-learning": jt.QLearning(epsilon=0.1)},
+    grid={"alpha": [0.1, 0.5, 0.9]},
+    seeds=1000,
+    episodes=500,
+)
+runs["episode_return"].sel(agent="Sarsa", alpha=0.5).mean("seed")
+jt.plot.curves(runs)
+"""
+
+# A child's peak memory starts from its parent's, so a small process in between does the measuring.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-c", sys.argv[1]], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def seconds_and_gigabytes(program):
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        peak = subprocess.check_output([sys.executable, "-c", MEASURE, program], cwd=folder, env=os.environ | {"MPLBACKEND": "agg"})
+        return time.perf_counter() - began, int(peak) / 1e9

@@ -1,0 +1,24 @@
+"""The command line: a thin layer over the library."""
+
+import sys
+import warnings
+
+import typer
+
+from jaxrl_tabular.cli.sweep import sweep
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(sweep)
+
+
+@app.callback()
+def _about() -> None:
+    """Tabular reinforcement learning in JAX: thousands of seeds in one call."""
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
+    try:
+        app()
+    except (ValueError, TypeError, ImportError, OSError) as error:
+        sys.exit(f"Error: {error}")

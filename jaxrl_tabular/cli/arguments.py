@@ -1,0 +1,65 @@
+"""From words on the command line to problems, agents and values."""
+
+import inspect
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import jaxrl_tabular as jt
+from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.envs.env import Env
+
+AGENTS: dict[str, type[Agent]] = {
+    "Sarsa": jt.Sarsa,
+    "Expected-Sarsa": jt.ExpectedSarsa,
+    "Q-learning": jt.QLearning,
+    "Double-Q-learning": jt.DoubleQLearning,
+    "n-step-Sarsa": jt.NStepSarsa,
+    "Monte-Carlo-control": jt.MonteCarloControl,
+    "TD0": jt.TD0,
+}
+
+
+def problem(name: str, options: Iterable[str]) -> Env:
+    """A catalogue name or a Gymnasium id, with `KEY=VALUE` options for its constructor."""
+    settings = {key: value(text) for key, text in assignments(options).items()}
+    if known := _spelt_like(name, jt.envs.CATALOGUE):
+        make = jt.envs.CATALOGUE[known]
+        for key in settings:
+            checks.one_of(f"option of {known}", key, inspect.signature(make).parameters)
+        return make(**settings)
+    if re.search(r"-v\d+$", name):
+        return jt.from_gymnasium(name, **settings)
+    choices = [*jt.envs.CATALOGUE, "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4"]
+    raise ValueError(checks.unknown("problem", name, choices))
+
+
+def agents(names: Iterable[str]) -> dict[str, Agent]:
+    known = [checks.one_of("agent", _spelt_like(name, AGENTS) or name, AGENTS) for name in names]
+    return {name: AGENTS[name]() for name in known}
+
+
+def assignments(words: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals or key in found:
+            raise ValueError(f"Expected KEY=VALUE, with each key once, got {word!r}.")
+        found[key] = text
+    return found
+
+
+def value(text: str) -> Any:
+    """A number, true, false or none; or else the text itself."""
+    for parse in (int, float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
+
+
+def _spelt_like(name: str, known: Iterable[str]) -> str | None:
+    """Ignoring case, hyphens and underscores."""
+    return {re.sub("[-_ ]", "", choice.lower()): choice for choice in known}.get(re.sub("[-_ ]", "", name.lower()))

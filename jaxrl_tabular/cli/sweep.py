@@ -1,0 +1,106 @@
+"""`jaxrl-tabular sweep`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Column, Table
+from typer import Argument, Option
+
+import jaxrl_tabular as jt
+from jaxrl_tabular.cli import arguments, files
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Values = Annotated[list[str] | None, Option(metavar="X[,Y…]", help="One value, or several to sweep.")]
+
+
+def sweep(
+    problem: Annotated[str, Argument(help="A catalogue name such as cliff_walking, or a Gymnasium id such as Taxi-v4.")],
+    agent: Annotated[
+        list[str] | None,
+        Option(help=f"Repeat to compare: {', '.join(arguments.AGENTS)}.", show_default="Sarsa and Q-learning"),
+    ] = None,
+    seeds: Annotated[int, Option(help="Runs for each agent and setting.")] = 1000,
+    episodes: Annotated[int | None, Option(help="Episodes in each run.")] = None,
+    steps: Annotated[int | None, Option(help="Steps in each run, in place of --episodes.")] = None,
+    alpha: Values = None,
+    epsilon: Values = None,
+    gamma: Values = None,
+    grid: Annotated[
+        list[str] | None, Option(metavar="KEY=X[,Y…]", help="Any other setting, such as n=1,4,16 or time_limit=200.")
+    ] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="KEY=X", help="For the problem's constructor, such as is_slippery=false.")
+    ] = None,
+    record: Annotated[list[str] | None, Option(help="Also keep the final tables: q or v.")] = None,
+    every: Annotated[int | None, Option(help="Episodes or steps averaged into each point.")] = None,
+    strategy: Annotated[str | None, Option(help="scalar, vmap or plain.", show_default="by backend")] = None,
+    out: Annotated[Path | None, Option(help="Write OUT.nc and OUT.png.", show_default="the problem's name")] = None,
+    force: Annotated[bool, Option("--force", help="Overwrite existing files.")] = False,
+) -> None:
+    """Compare agents over many seeds: print a summary, and write the results and a picture."""
+    env = arguments.problem(problem, option or [])
+    agents = arguments.agents(name for names in agent or ["Sarsa,Q-learning"] for name in names.split(","))
+    shortcuts = {"alpha": alpha, "epsilon": epsilon, "gamma": gamma}
+    words = [f"{key}={','.join(texts)}" for key, texts in shortcuts.items() if texts] + (grid or [])
+    values = {key: list(map(arguments.value, text.split(","))) for key, text in arguments.assignments(words).items()}
+    for key, (first, *_) in values.items():
+        # The agents' defaults may differ, and a grid refuses to override a difference.
+        agents = {name: x.replace(**{key: first}) if key in x.settings() else x for name, x in agents.items()}
+    stem = out or Path(Path(problem).name)
+    stem = stem.with_suffix("") if stem.suffix in (".nc", ".png") else stem
+    results, picture = Path(f"{stem}.nc"), Path(f"{stem}.png")
+    files.claim([results, picture], force)
+
+    began = time.perf_counter()
+    options: dict[str, Any] = {"episodes": episodes, "steps": steps, "every": every, "strategy": strategy}
+    runs = jt.sweep(env, agents, seeds=seeds, grid=values, record=record, **options)
+    runs = runs.squeeze([key for key in values if runs.sizes[key] == 1])
+    seconds = time.perf_counter() - began
+
+    with files.writing(results, force) as draft:
+        runs.to_netcdf(draft, engine="h5netcdf")
+    console = Console(markup=False, highlight=False)
+    console.print(_summary(runs))
+    console.print(f"{runs['diverged'].size:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}")
+    with files.writing(picture, force) as draft:
+        _draw(runs, problem, draft)
+    console.print(f"Wrote {picture}")
+
+
+def _summary(runs: "xr.Dataset") -> Table:
+    name, unit = ("reward", "step") if "reward" in runs else ("episode_return", "episode")
+    spans = runs[unit].copy(data=np.diff(runs[unit], prepend=0))
+    tail = {unit: slice(-max(1, runs.sizes[unit] // 10), None)}
+    scores = [
+        jt.stats.mean_interval((curve * span).sum(unit, skipna=False) / span.sum(), keep=~runs["diverged"])
+        for curve, span in ((runs[name], spans), (runs[name][tail], spans[tail]))
+    ]
+    dims = [str(dim) for dim in scores[0]["mean"].dims]
+    numbers = (Column(text, justify="right") for text in ("whole run", "last tenth", "truncated", "diverged"))
+    table = Table(*dims, *numbers, title=f"Mean {name} over {runs.sizes['seed']:,} seeds, ± 95% interval")
+    for index in np.ndindex(scores[0]["mean"].shape):
+        cell = dict(zip(dims, index, strict=True))
+        table.add_row(
+            *(str(runs[dim].values[i]) for dim, i in cell.items()),
+            *(_with_error(score.isel(cell)) for score in scores),
+            *(f"{runs[count].isel(cell).sum().item():,}" for count in ("truncated_episodes", "diverged")),
+        )
+    return table
+
+
+def _with_error(score: "xr.Dataset") -> str:
+    mean, half_width = score["mean"].item(), (score["high"] - score["mean"]).item()
+    return f"{mean:.5g}" + (f" ± {float(f'{half_width:.2g}'):g}" if np.isfinite(half_width) else "")
+
+
+def _draw(runs: "xr.Dataset", title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    jt.plot.curves(runs, ax=figure.subplots()).set_title(title, parse_math=False)
+    figure.savefig(path, dpi=150)

@@ -1,0 +1,125 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxrl_tabular as jt
+from jaxrl_tabular.engine.plan import SAFETY_CAP
+from tests.problems import corridor, loop, tangle
+
+ENV, KEY = tangle(), jax.random.key(3)
+STRATEGIES = ["scalar", "vmap", "plain"]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_under_jit_and_nested_vmap_it_gives_the_sweeps_runs(strategy):
+    options = {"steps": 100, "every": 30, "record": ["q"]}
+
+    @jax.jit
+    @chex.assert_max_traces(n=1)
+    def study(env, ns, seeds):
+        def one(n, seed):
+            return jt.run(env, jt.NStepSarsa(n=n), jax.random.key(seed), strategy=strategy, **options)
+
+        return jax.vmap(jax.vmap(one, (None, 0)), (0, None))(ns, seeds)
+
+    chex.clear_trace_counter()
+    study(tangle(gamma=0.5), np.array([1, 2]), np.arange(3))
+    results = study(ENV, np.array([1, 3]), np.arange(3))
+    runs = jt.sweep(ENV, jt.NStepSarsa(), grid={"n": [1, 3]}, seeds=3, **options)
+    assert set(results) == set(runs.data_vars)
+    for name, values in results.items():
+        np.testing.assert_allclose(values, runs[name], atol=1e-5)
+
+
+def test_it_gives_the_bits_of_the_same_seed_in_a_sweep():
+    runs = jt.sweep(ENV, jt.QLearning(), seeds=[3], episodes=200, record=["q"])
+    for key in (KEY, jax.random.PRNGKey(3)):
+        for name, values in jt.run(ENV, jt.QLearning(), key, episodes=200, record=["q"]).items():
+            np.testing.assert_array_equal(values, runs[name][0])
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_only_the_scalar_strategy_uses_xla_attributes(strategy):
+    lowered = jax.jit(lambda key: jt.run(ENV, jt.Sarsa(), key, episodes=5, strategy=strategy)).lower(KEY)
+    assert ("frontend_attributes" in lowered.as_text()) == (strategy == "scalar")
+
+
+def test_the_vmap_strategy_lowers_for_cuda():
+    study = jax.vmap(lambda key: jt.run(ENV, jt.MonteCarloControl(), key, episodes=5, strategy="vmap"))
+    text = jax.jit(study).trace(jax.random.split(KEY, 4)).lower(lowering_platforms=("cuda",)).as_text()
+    assert "custom_call" not in text
+
+
+def test_forward_differentiation_does_not_abort():
+    def value(alpha):
+        return jt.run(corridor([2.0]), jt.TD0(alpha=alpha), KEY, episodes=3, record=["v"])["v"][0]
+
+    # V = 2 (1 - (1 - alpha)³)
+    assert jax.jit(jax.jacfwd(value))(0.5) == pytest.approx(6 * 0.5**2)
+
+
+@pytest.mark.parametrize("agent", [jt.DoubleQLearning(), jt.MonteCarloControl(), jt.NStepSarsa(), jt.TD0()], ids=repr)
+@pytest.mark.parametrize("x64", [False, True])
+def test_every_dtype_and_rank_is_named(agent, x64):
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"), jax.enable_x64(x64):
+        for strategy in ("scalar", "vmap"):
+            shapes = jax.eval_shape(lambda key, s=strategy: jt.run(ENV, agent, key, episodes=3, strategy=s), KEY)
+            assert shapes["episode_return"].dtype == np.float32
+
+
+def test_curves_along_steps():
+    result = jt.run(corridor([1.0, 2.0, 6.0]), jt.TD0(), KEY, steps=10, every=4)
+    np.testing.assert_allclose(result["reward"], [10 / 4, 11 / 4, 7 / 2])
+    assert result["episodes"].tolist() == [1, 2, 3]
+
+
+def test_long_sums_of_rewards_stay_right_and_a_run_by_steps_has_no_cap():
+    result = jt.run(loop(0.1, gamma=0.5), jt.TD0(), KEY, steps=3 * 10**7, every=10**9)
+    assert result["reward"].item() == pytest.approx(0.1, rel=1e-6)
+    assert result["episodes"] == result["truncated_episodes"] == 0
+
+
+def test_an_episode_that_cannot_end_meets_the_safety_cap_and_says_so():
+    with pytest.warns(RuntimeWarning, match="safety cap cut off 2 episodes"):
+        result = jt.run(loop(gamma=0.5), jt.MonteCarloControl(), KEY, episodes=2, record=["q"])
+    assert result["episode_length"].tolist() == [SAFETY_CAP] * 2
+    assert result["q"].item() == pytest.approx(2)
+
+
+@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
+@pytest.mark.parametrize("actions", [40, 5000])
+def test_many_actions(strategy, actions):
+    env = jt.MDP([[[(1.0, 0, float(a == 7), True)] for a in range(actions)]])
+    agent = jt.ExpectedSarsa(epsilon=0, alpha=1, init=0.5)
+    result = jt.run(env, agent, KEY, episodes=actions + 1, strategy=strategy)
+    assert result["episode_return"][-1] == 1
+
+
+@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
+@pytest.mark.parametrize("style", ["at", "whole table", "sort", "idle"])
+def test_ordinary_array_code_runs_in_each_strategy(strategy, style):
+    class Own(jt.QLearning):
+        def update(self, q, t, last, rng):
+            if style == "idle":
+                return rng, q
+            row = jnp.where(t.next_mask, q[t.next_state], -jnp.inf)
+            best = jnp.sort(row)[-1] if style == "sort" else row.max()
+            change = self.alpha * (t.reward + t.discount * best - q[t.state, t.action])
+            if style == "whole table":
+                return rng, q + change * jnp.outer(jnp.arange(6) == t.state, jnp.arange(3) == t.action)
+            return rng, q.at[t.state, t.action].add(change)
+
+    options = {"seeds": 8, "episodes": 20, "record": ["q"]}
+    expected = jt.sweep(ENV, jt.QLearning(alpha=0.1 * (style != "idle")), **options)["q"]
+    np.testing.assert_allclose(jt.sweep(ENV, Own(), strategy=strategy, **options)["q"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("key", "options", "message"),
+    [(0, {}, "jax.random.key"), (jax.random.split(KEY), {}, "vmap"), (KEY, {"dtype": "float64"}, "enable_x64")],
+)
+def test_bad_input(key, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        jt.run(ENV, jt.Sarsa(), key, episodes=1, **options)

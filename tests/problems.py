@@ -1,0 +1,56 @@
+"""Small problems shared by the tests."""
+
+import numpy as np
+
+import jaxrl_tabular as jt
+
+
+def tangle(states=6, actions=3, outcomes=3, *, gamma=0.9, time_limit=7, seed=0):
+    """Random everything: several starts, masks, self-loops, and episodes that terminate or are truncated."""
+    random = np.random.default_rng(seed)
+    mask = random.random((states, actions)) < 0.75
+    mask[np.arange(states), random.integers(actions, size=states)] = True
+    table = [
+        [
+            [
+                (p, random.integers(states), random.normal(), random.random() < 0.15)
+                for p in random.dirichlet(np.ones(outcomes))
+            ]
+            for _ in range(actions)
+        ]
+        for _ in range(states)
+    ]
+    return jt.MDP(table, start=random.dirichlet(np.ones(states)), gamma=gamma, time_limit=time_limit, mask=mask)
+
+
+def corridor(rewards, **options):
+    """One action, and one state for each reward, in a row; the last step terminates."""
+    last = len(rewards) - 1
+    return jt.MDP([[[(1.0, min(i + 1, last), r, i == last)]] for i, r in enumerate(rewards)], **options)
+
+
+def loop(reward=1.0, **options):
+    """One state that never ends."""
+    return jt.MDP([[[(1.0, 0, reward, False)]]], **options)
+
+
+def dense(mdp):
+    """P[s, a, s'] of going on to s', and the expected reward R[s, a], by plain loops."""
+    table = mdp.outcomes
+    onward = np.zeros((mdp.num_states, mdp.num_actions, mdp.num_states))
+    reward = np.zeros((mdp.num_states, mdp.num_actions))
+    for pair, p, s2, r, end in zip(table.pair, *table[1:5], strict=True):
+        s, a = divmod(pair, mdp.num_actions)
+        onward[s, a, s2] += p * (not end)
+        reward[s, a] += p * r
+    return onward, reward
+
+
+def exact_q(mdp, epsilon=0.0, sweeps=3000):
+    """The action values of the best epsilon-soft policy, by value iteration on dense arrays."""
+    onward, reward = dense(mdp)
+    q = np.zeros_like(reward)
+    for _ in range(sweeps):
+        v = (1 - epsilon) * q.max(axis=1) + epsilon * q.mean(axis=1)
+        q = reward + mdp.gamma * onward @ v
+    return q

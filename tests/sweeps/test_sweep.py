@@ -1,0 +1,135 @@
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jaxrl_tabular as jt
+from jaxrl_tabular.engine import workers
+from tests.problems import corridor, loop, tangle
+
+ENV = tangle()
+
+
+def test_dimensions_and_labels():
+    agents = {"Sarsa": jt.Sarsa(), "n-step": jt.NStepSarsa()}
+    grid = {"alpha": [0.1, 0.5], "n": [1, 2, 3], "env.gamma": np.array([0.5, 1.0])}
+    runs = jt.sweep(ENV, agents, grid=grid, seeds=[9, 2], episodes=4, record=["q"])
+    assert runs["episode_return"].dims == ("agent", "alpha", "n", "env.gamma", "seed", "episode")
+    assert runs["q"].dims[-2:] == ("state", "action")
+    assert (runs["seed"].values.tolist(), runs["episode"].values.tolist()) == ([9, 2], [1, 2, 3, 4])
+    cell = {"alpha": 0.5, "n": 3, "env.gamma": 0.5, "seed": 2}
+    for name, agent in (("Sarsa", jt.Sarsa(alpha=0.5)), ("n-step", jt.NStepSarsa(alpha=0.5, n=3))):
+        alone = jt.sweep(ENV.replace(gamma=0.5), agent, seeds=[2], episodes=4, record=["q"])
+        np.testing.assert_array_equal(runs["q"].sel(cell | {"agent": name}), alone["q"][0])
+    assert (runs["q"].sel(agent="Sarsa").diff("n") == 0).all()
+
+
+@pytest.mark.parametrize(("strategy", "functions"), [("scalar", 1), ("vmap", 3)])
+def test_a_grid_over_numbers_compiles_once_and_a_repeat_nothing(strategy, functions, compilations):
+    grid = {"alpha": [0.1, 1], "epsilon": [0, 0.5], "n": [1, 5, 70], "gamma": [0.9, 1], "init": [0, 2.5]}
+    env = ENV.replace(time_limit=101)
+    for expected in (functions, 0):
+        with compilations() as seen:
+            jt.sweep(env, jt.NStepSarsa(), grid=grid, seeds=3, episodes=11, strategy=strategy)
+        assert len(seen) == expected
+
+
+@pytest.mark.parametrize("strategy", ["scalar", "vmap", "plain"])
+def test_slices_do_not_change_the_bits(strategy, monkeypatch):
+    options = {"seeds": 5, "episodes": 20, "record": ["q"], "strategy": strategy}
+    whole = jt.sweep(ENV, jt.MonteCarloControl(), **options)
+    for kind in (workers.OneAfterAnother, workers.SideBySide):
+        monkeypatch.setattr(kind, "first_budget", 1)
+    monkeypatch.setattr(workers, "MANY", 3)
+    assert jt.sweep(ENV, jt.MonteCarloControl(), **options).equals(whole)
+
+
+def test_grids_over_schedules_flags_and_nested_settings():
+    agent = jt.MonteCarloControl(policy=jt.policies.EpsilonGreedy())
+    grid = {"alpha": {"average": None, "none": optax.constant_schedule(0.0)}, "epsilon": [0.2], "first_visit": [True, False]}
+    q = jt.sweep(loop(time_limit=3), agent, grid=grid, seeds=1, episodes=1, record=["q"])["q"]
+    assert q.sel(alpha="average").values.ravel().tolist() == [3, 2]
+    assert (q.sel(alpha="none") == 0).all()
+
+
+def test_points_average_several_episodes():
+    each, some = (jt.sweep(ENV, jt.Sarsa(), seeds=3, episodes=10, every=every) for every in (1, 4))
+    assert some["episode"].values.tolist() == [4, 8, 10]
+    for name in ("episode_return", "episode_length"):
+        np.testing.assert_allclose(some[name], each[name].coarsen(episode=4, boundary="pad").mean(), atol=1e-5)
+
+
+def test_by_steps_the_curves_have_at_most_a_thousand_points():
+    runs = jt.sweep(corridor([1.0, 3.0]), jt.TD0(), seeds=2, steps=1e4)
+    assert runs.sizes["step"] == 1000
+    assert (runs["reward"] == 2).all()
+    assert (runs["episodes"] == runs["step"] // 2).all()
+
+
+def test_float64_on_request_and_float32_whatever_the_global_mode():
+    options = {"seeds": 4, "episodes": 2, "record": ["v"]}
+    env, agent = corridor([0.1, 0.7], gamma=0.9), jt.TD0(alpha=1)
+    v = jt.sweep(env, agent, dtype="float64", **options)["v"]
+    assert v.dtype == np.float64
+    np.testing.assert_allclose(v[0], [0.1 + 0.9 * 0.7, 0.7], rtol=1e-15)
+    with jax.enable_x64():
+        assert jt.sweep(env, agent, **options)["v"].dtype == np.float32
+
+
+def test_agents_that_follow_one_policy_see_the_same_episodes():
+    policy = ENV.allowed / ENV.allowed.sum(axis=1, keepdims=True)
+    kinds = (jt.TD0, jt.Sarsa, jt.DoubleQLearning, jt.MonteCarloControl)
+    returns = jt.sweep(ENV, {k.__name__: k(policy=policy) for k in kinds}, seeds=4, episodes=50)["episode_return"]
+    assert (returns == returns[0]).all()
+
+
+def test_a_run_that_goes_non_finite_is_reported():
+    with pytest.warns(RuntimeWarning, match="3 of 6 runs went non-finite"):
+        runs = jt.sweep(loop(1e37), jt.QLearning(), grid={"gamma": [0, 1]}, seeds=3, steps=1000)
+    assert runs["diverged"].values.tolist() == [[False] * 3, [True] * 3]
+
+
+def test_an_error_on_a_worker_reaches_the_caller():
+    class Broken(jt.Sarsa):
+        def update(self, *_):
+            raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        jt.sweep(ENV, Broken(), seeds=4, episodes=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"steps": 5}, "exactly one of episodes= and steps="),
+        ({"episodes": None}, "exactly one of episodes= and steps="),
+        ({"episodes": 0}, "episodes must be a whole number"),
+        ({"grid": {"alhpa": [0.1]}}, "Did you mean 'alpha'"),
+        ({"grid": {"epsilon": [0.1, 1.1]}}, r"epsilon must be in \[0, 1\], got 1.1"),
+        ({"grid": {"alpha": [float("nan")]}}, "alpha must be finite"),
+        ({"grid": {"alpha": 0.1}}, "list of values"),
+        ({"grid": {"alpha": []}}, "at least one value"),
+        ({"grid": {"alpha": [0.1, 0.1]}}, "no repeats"),
+        ({"grid": {"alpha": [0.1], "agent.alpha": [0.2]}}, "same setting"),
+        ({"grid": {"alpha": [optax.constant_schedule(0.1)]}}, "need labels"),
+        ({"grid": dict.fromkeys(["alpha", "epsilon", "init"], np.linspace(0, 1, 101))}, "the limit is 1,000,000"),
+        ({"agents": {"a": jt.Sarsa(alpha=0.2), "b": jt.Sarsa()}, "grid": {"alpha": [0.5]}}, "differ"),
+        ({"agents": jt.Sarsa}, r"agent such as QLearning\(\)"),
+        ({"agents": [jt.Sarsa()]}, "dict"),
+        ({"agents": jt.Sarsa(init=np.zeros((2, 2)))}, r"shape \(6, 3\)"),
+        ({"agents": jt.TD0(policy=np.full((6, 3), 1 / 3))}, "must choose among the actions"),
+        ({"env": "Taxi-v4"}, "from_gymnasium"),
+        ({"record": ["episode_retrun"]}, "Did you mean 'episode_return'"),
+        ({"agents": {"a": jt.Sarsa(), "b": jt.TD0()}, "record": ["q"]}, "TD0 has no table 'q'"),
+        ({"strategy": "vamp"}, "Did you mean 'vmap'"),
+        ({"seeds": 0}, "seeds"),
+        ({"seeds": [1, 1]}, "twice"),
+        ({"seeds": [-1]}, "A seed"),
+        ({"seeds": 10**9, "episodes": 10**6}, "GB of memory"),
+        ({"episodes": 10**11}, "too large for memory"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_compiles(options, message, compilations):
+    with compilations() as seen, pytest.raises((ValueError, TypeError), match=message):
+        jt.sweep(**({"env": ENV, "agents": jt.Sarsa(), "seeds": 2, "episodes": 13} | options))
+    assert seen == []

@@ -1,0 +1,74 @@
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+from jaxrl_tabular import cli
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder; gives what it exits with, and what it prints."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "120")
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["jaxrl-tabular", *line.split()])
+        with pytest.raises(SystemExit) as exit_, warnings.catch_warnings():
+            cli.main()
+        return exit_.value.code, capsys.readouterr().out
+
+    return run
+
+
+def test_the_readmes_first_command(command):
+    readme = (Path(__file__).parents[1] / "README.md").read_text()
+    code, printed = command(readme.split("bin/jaxrl-tabular ")[1].split("\n")[0])
+    assert code == 0
+    runs = xr.load_dataset("cliff_walking.nc")
+    late = runs["episode_return"].sel(episode=slice(451, None)).mean(["seed", "episode"])
+    assert runs.sizes["seed"] == 1000
+    assert runs.strategy == "scalar"
+    assert -52 < late.sel(agent="Q-learning") < -48
+    assert late.sel(agent="Sarsa") > -30
+    assert f"{late.sel(agent='Sarsa').item():.5g}" in printed
+    assert Path("cliff_walking.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_gymnasium_task_with_a_grid_by_steps(command):
+    line = "sweep FrozenLake-v1 --option is_slippery=false --agent n_step_sarsa --grid n=1,4 --gamma 0.9"
+    assert command(f"{line} --steps 50 --seeds 3 --record q --out a/b.nc")[0] == 0
+    runs = xr.load_dataset("a/b.nc")
+    assert runs["reward"].dims == ("agent", "n", "seed", "step")
+    assert runs["gamma"] == 0.9
+    assert sorted(path.name for path in Path("a").iterdir()) == ["b.nc", "b.png"]
+
+
+def test_a_file_is_overwritten_only_when_asked(command):
+    line = "sweep random_walk --agent td0 --episodes 3 --seeds 1"
+    Path("random_walk.png").write_text("mine")
+    assert "--force" in command(line)[0]
+    assert [path.read_text() for path in Path().iterdir()] == ["mine"]
+    assert command(f"{line} --force")[0] == 0
+    assert Path("random_walk.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("clif_walking --episodes 5", "Did you mean 'cliff_walking'"),
+        ("Taxi --episodes 5", "Did you mean 'Taxi-v4'"),
+        ("CartPole-v1 --episodes 5", "no transition table"),
+        ("cliff_walking", "exactly one of"),
+        ("cliff_walking --episodes 5 --agent qlerning", "Did you mean 'Q-learning'"),
+        ("cliff_walking --episodes 5 --epsilon 2", "epsilon must be in"),
+        ("cliff_walking --episodes 5 --alpha nan", "alpha must be finite"),
+        ("cliff_walking --episodes 5 --grid alpha", "KEY=VALUE"),
+        ("random_walk --episodes 5 --option m=3", "Unknown option"),
+    ],
+)
+def test_mistakes_get_one_line(command, line, message):
+    assert message in command(f"sweep {line}")[0]
+    assert not list(Path().iterdir())
