@@ -12,6 +12,7 @@ from jaxrl_tabular.engine.single import run
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.toy_text import from_gymnasium
 from jaxrl_tabular.sweeps.sweep import sweep
+from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
     from jaxrl_tabular import plot, stats
@@ -26,6 +27,7 @@ __all__ = [
     "QLearning",
     "Sarsa",
     "Transition",
+    "__version__",
     "envs",
     "from_gymnasium",
     "plot",

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxrl_tabular.core.tables import MAX_UNROLLED, entries
+from jaxrl_tabular.core.tables import MAX_UNROLLED, entries, read
 
 _CHACHA, _ROUNDS = np.uint32(0x61707865), 8
 
@@ -117,8 +117,26 @@ def normal(bits: Array, dtype: DTypeLike) -> Array:
 
 def pick(bits: Array, eligible: Array) -> Array:
     """The index of one true entry of `eligible`, each equally likely."""
+    if len(eligible) > MAX_UNROLLED:
+        return _pick_among_many(bits, eligible)
     counts = _running_totals(eligible.astype(np.uint32))
     return _passed(counts, below(bits, counts[-1], len(eligible)))
+
+
+def _pick_among_many(bits: Array, eligible: Array) -> Array:
+    """Packs the flags into words, finds the word by its count, and then the bit by halving."""
+    flags = jnp.pad(eligible, (0, -len(eligible) % 32)).reshape(-1, 32)
+    words = jnp.where(flags, np.uint32(1) << np.arange(32, dtype=np.uint32)[None], 0).sum(axis=1, dtype=np.uint32)
+    counts = _running_totals(lax.population_count(words))
+    rank = below(bits, counts[-1], len(eligible))
+    index = _passed(counts, rank)
+    word = read(words, index)
+    rank -= read(jnp.asarray(counts), index) - lax.population_count(word)
+    place = np.uint32(0)
+    for width in (16, 8, 4, 2, 1):
+        further = place + np.uint32(width)
+        place = jnp.where(lax.population_count(word << (32 - further)) <= rank, further, place)
+    return 32 * index + place.astype(np.int32)
 
 
 def categorical(bits: Array, weights: Array) -> Array:

@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,9 @@ from jax import Array, lax
 
 from jaxrl_tabular.core.tables import Buffer, read, write
 from jaxrl_tabular.engine import loops, memory
-from jaxrl_tabular.engine.job import Job, Run, Seed, Shapes
+from jaxrl_tabular.engine.job import MANY, Job, Run, Seed, Shapes
+
+SLICE_SECONDS = 0.1
 
 
 class Chunk(NamedTuple):
@@ -21,12 +24,12 @@ class Chunk(NamedTuple):
     Attributes:
         arrays: a job with `None` for each single number. All the runs share it.
         numbers: a job with only those numbers, each as `[capacity]`.
-        seeds: each word as `[capacity]`.
+        words: `[capacity, 8]`, the state of each run's generators.
     """
 
     arrays: Job
     numbers: Job
-    seeds: Seed
+    words: Any
     count: Any
 
     def job(self, numbers: Job) -> Job:
@@ -37,10 +40,10 @@ class Batcher(abc.ABC):
     """Takes chunks of like-shaped jobs to their results. Each thread has its own.
 
     Attributes:
-        first_budget: a number of steps that is safely quick, before any has been timed.
+        budget: the steps in a slice. It starts safely small.
     """
 
-    first_budget: int
+    budget: int
 
     def __init__(self, shapes: Shapes, device: Any) -> None:
         self.shapes, self.device = shapes, device
@@ -50,9 +53,16 @@ class Batcher(abc.ABC):
     def capacity(cls, shapes: Shapes, runs: int, workers: int, device: Any) -> int:
         """How many of `runs` a chunk should hold."""
 
-    @abc.abstractmethod
-    def share(self, capacity: int, remaining: int, workers: int) -> int:
-        """How many runs to take next."""
+    def slices(self, chunk: Chunk) -> Iterator[float]:
+        """Work through a chunk, and give the runs done, with fractions, about every `SLICE_SECONDS`."""
+        while True:
+            began = time.perf_counter()
+            if (progress := self.advance(chunk, self.budget)) == np.inf:
+                break
+            pace = SLICE_SECONDS / max(time.perf_counter() - began, SLICE_SECONDS / 16)
+            self.budget = int(np.clip(self.budget * pace, 1, MANY))
+            yield progress
+        yield int(chunk.count)
 
     @abc.abstractmethod
     def begin(self, chunk: Chunk) -> None: ...
@@ -76,23 +86,19 @@ class _Queue(NamedTuple):
 class OneAfterAnother(Batcher):
     """For CPUs. Only one run is in memory at a time, so its tables stay in the cache."""
 
-    first_budget = 2**14
+    budget = 2**16
     queue: Any = None
 
     @classmethod
     def capacity(cls, shapes: Shapes, runs: int, workers: int, device: Any) -> int:
         # Not a function of `runs`, so that asking for more seeds compiles nothing.
-        return int(np.clip(2**21 // memory.size(shapes.results), 1, 2048))
-
-    def share(self, capacity: int, remaining: int, workers: int) -> int:
-        # Shares shrink toward the end, so that the threads finish together.
-        return min(capacity, -(-remaining // (2 * workers)))
+        return int(np.clip(2**21 // memory.size(shapes.results), 1, 8192))
 
     def begin(self, chunk: Chunk) -> None:
         if self.queue is None:
             run, results = self.shapes
             run = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), run)
-            results = jax.tree.map(lambda x: np.zeros((len(chunk.seeds.experience.a), *x.shape), x.dtype), results)
+            results = jax.tree.map(lambda x: np.zeros((len(chunk.words), *x.shape), x.dtype), results)
             self.queue = jax.device_put(_Queue(np.int32(0), np.False_, run, results), self.device)
 
     def advance(self, chunk: Chunk, budget: int) -> float:
@@ -107,9 +113,9 @@ class OneAfterAnother(Batcher):
 def _advance_queue(chunk: Chunk, queue: _Queue, budget: Array) -> tuple[_Queue, Array]:
     def work(carry: tuple[_Queue, Array]) -> tuple[_Queue, Array]:
         (done, started, run, results), budget = carry
-        numbers, seed = jax.tree.map(lambda column: read(column, done), (chunk.numbers, chunk.seeds))
+        numbers, words = jax.tree.map(lambda column: read(column, done), (chunk.numbers, chunk.words))
         job = chunk.job(numbers)
-        run = _if(~started, lambda old: _with_buffers_of(old, job.start(seed)), run)
+        run = _if(~started, lambda old: _with_buffers_of(old, job.start(Seed.from_words(words))), run)
         run, budget = loops.advance(job, run, budget)
         finished = job.finished(run)
 
@@ -141,7 +147,7 @@ def _with_buffers_of(old: Run, new: Run) -> Run:
 class SideBySide(Batcher):
     """For accelerators: all of a chunk's runs step together, under `vmap`."""
 
-    first_budget = 16
+    budget = 16
     runs: Any = None
 
     @classmethod
@@ -151,9 +157,6 @@ class SideBySide(Batcher):
         chunks = workers * -(-runs // (workers * most))
         # XLA compiles a tiny batch differently, which could change how a seed rounds.
         return min(most, 8 * -(-runs // (8 * chunks)))
-
-    def share(self, capacity: int, remaining: int, workers: int) -> int:
-        return min(capacity, remaining)
 
     def begin(self, chunk: Chunk) -> None:
         self.runs = None  # Free the last chunk's memory first.
@@ -169,7 +172,7 @@ class SideBySide(Batcher):
 
 @jax.jit
 def _start_all(chunk: Chunk) -> Run:
-    return jax.vmap(lambda numbers, seed: chunk.job(numbers).start(seed))(chunk.numbers, chunk.seeds)
+    return jax.vmap(lambda numbers, words: chunk.job(numbers).start(Seed.from_words(words)))(chunk.numbers, chunk.words)
 
 
 @functools.partial(jax.jit, donate_argnums=1)

@@ -1,6 +1,7 @@
 """One run: its state, and the moves that take it forward. `loops` puts the moves in order."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -36,6 +37,10 @@ class Seed(NamedTuple):
     @classmethod
     def of(cls, generator: Callable[[Any, int], Rng], source: Any) -> "Seed":
         return cls(*(generator(source, stream) for stream in range(len(cls._fields))))
+
+    @classmethod
+    def from_words(cls, words: Array) -> "Seed":
+        return cls(Rng(*words[:4]), Rng(*words[4:]))
 
 
 class Time(NamedTuple):
@@ -102,9 +107,14 @@ class Job(Pytree):
 
         return jax.tree.map(cast, self)
 
+    def signature(self) -> Hashable:
+        """Equal for jobs that share their compiled code."""
+        leaves, structure = jax.tree.flatten(self.typed())
+        return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
     def shapes(self) -> Shapes:
         """Found by tracing, which also raises whatever the agent has against this env. Compiles nothing."""
-        return _ends.eval_shape(self.typed(), Seed(*[Rng(*np.zeros(4, np.uint32))] * 2))
+        return _shapes(self.signature())
 
     @property
     def episode_limit(self) -> int | None:
@@ -235,7 +245,12 @@ class Job(Pytree):
         return schedules.resolve(self.agent, clock._replace(step=clock.step.minus(Count.of(1))), self.plan.dtype)
 
 
-@jax.jit
-def _ends(job: Job, seed: Seed) -> Shapes:
-    run = job.start(seed)
-    return Shapes(run, job.results(run))
+@functools.lru_cache(256)
+def _shapes(signature: Any) -> Shapes:
+    def ends(job: Job, key: Array) -> Shapes:
+        run = job.start(Seed.of(Rng.from_key, key))
+        return Shapes(run, job.results(run))
+
+    structure, leaves = signature
+    job = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
+    return jax.eval_shape(ends, job, jax.ShapeDtypeStruct((2,), np.uint32))

@@ -1,5 +1,6 @@
 """Running every job with every seed, on threads, in slices short enough to show progress and to stop."""
 
+import math
 import os
 import threading
 import time
@@ -12,14 +13,14 @@ import numpy as np
 
 from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.engine.chunks import Batcher, Chunk, OneAfterAnother, SideBySide
-from jaxrl_tabular.engine.job import MANY, Job, Seed
+from jaxrl_tabular.engine.chunks import SLICE_SECONDS, Batcher, Chunk, OneAfterAnother, SideBySide
+from jaxrl_tabular.engine.job import Job, Seed
 from jaxrl_tabular.engine.plan import default_device
 
 # Receives each finished chunk, on a worker thread: its runs' jobs and seeds, by position, and their results.
 Collect = Callable[[np.ndarray, np.ndarray, dict[str, np.ndarray]], None]
 
-_SLICE_SECONDS = 0.1
+_SHORTEST_CALL = 0.005
 
 
 def default_workers() -> int:
@@ -42,14 +43,20 @@ class Group:
         self.numbers = jax.tree.map(
             lambda typed, *values: None if typed.ndim else np.array(values, typed.dtype), self.job, *members.values()
         )
-        self.signature = jax.tree.structure(self.job), tuple(x.shape for x in jax.tree.leaves(self.job)), self.capacity
+        self.signature = self.job.signature(), self.capacity
 
     def chunk(self, first: int, count: int) -> tuple[np.ndarray, np.ndarray, Chunk]:
-        """Those runs' jobs and seeds, by position, and their inputs. The last is repeated as padding."""
-        member, seed = np.divmod(first + np.minimum(np.arange(self.capacity), count - 1), len(self.seeds))
-        numbers = jax.tree.map(lambda column: column[member], self.numbers)
-        seeds = Seed.of(Rng.from_seeds, self.seeds[seed])
-        return self.positions[member[:count]], seed[:count], Chunk(self.arrays, numbers, seeds, np.int32(count))
+        """Those runs' jobs and seeds, by position, and their inputs."""
+
+        def padded(values: np.ndarray) -> np.ndarray:
+            result = np.empty((self.capacity, *values.shape[1:]), values.dtype)
+            result[:count], result[count:] = values, values[-1]
+            return result
+
+        member, seed = np.divmod(np.arange(first, first + count), len(self.seeds))
+        numbers = jax.tree.map(lambda column: padded(column[member]), self.numbers)
+        words = padded(np.stack(jax.tree.leaves(Seed.of(Rng.from_seeds, self.seeds[seed])), axis=1))
+        return self.positions[member], seed, Chunk(self.arrays, numbers, words, np.int32(count))
 
 
 class Crew:
@@ -84,7 +91,7 @@ class Crew:
     def wait(self, report: Callable[[float], None]) -> None:
         """Block until all is done, and tell `report` the share that is, about ten times a second."""
         while self.running:
-            ended, self.running = futures.wait(self.running, _SLICE_SECONDS, futures.FIRST_EXCEPTION)
+            ended, self.running = futures.wait(self.running, SLICE_SECONDS, futures.FIRST_EXCEPTION)
             for future in ended:
                 future.result()
             report(sum(self.done) / self.total)
@@ -98,28 +105,33 @@ class Crew:
 
     def work_through(self, group: Group, worker: int) -> None:
         batcher = group.kind(group.shapes, self.device)
-        budget = batcher.first_budget
+        runs_per_second = 0.0
         while not self.stop.is_set():
-            with self.lock:
-                first, count = group.taken, batcher.share(group.capacity, group.size - group.taken, self.workers)
-                group.taken += count
+            first, count = self.take(group, runs_per_second)
             if not count:
                 return
             jobs, seeds, chunk = group.chunk(first, count)
-            before, progress = self.done[worker], 0.0
             with self.compiling[group.signature]:
                 batcher.begin(chunk)
                 if group.signature not in self.compiled:
-                    progress = batcher.advance(chunk, 0)
+                    batcher.advance(chunk, 0)
                     self.compiled.add(group.signature)
-            while progress < np.inf:
+            began, before = time.perf_counter(), self.done[worker]
+            for progress in batcher.slices(chunk):
+                self.done[worker] = before + progress
                 if self.stop.is_set():
                     return
-                began = time.perf_counter()
-                progress = batcher.advance(chunk, budget)
-                self.done[worker] = before + min(progress, count)
-                if progress < np.inf:
-                    pace = _SLICE_SECONDS / max(time.perf_counter() - began, _SLICE_SECONDS / 16)
-                    budget = int(np.clip(budget * pace, 1, MANY))
-            results = jax.tree.map(lambda rows: np.asarray(rows)[:count], batcher.results(chunk))
+            runs_per_second = count / (time.perf_counter() - began)
+            results = jax.tree.map(lambda rows: np.asarray(rows)[: len(jobs)], batcher.results(chunk))  # noqa: B023
             self.collect(jobs, seeds, {name: x.to_int64() if isinstance(x, Count) else x for name, x in results.items()})
+
+    def take(self, group: Group, runs_per_second: float) -> tuple[int, int]:
+        """The first of a thread's next runs, and how many they are."""
+        with self.lock:
+            first, remaining = group.taken, group.size - group.taken
+            count = min(group.capacity, remaining)
+            if group.kind is OneAfterAnother:
+                # Shares shrink toward the end, so that the threads finish together, but stay worth a call.
+                count = min(count, math.ceil(max(remaining / (1.5 * self.workers), runs_per_second * _SHORTEST_CALL)))
+            group.taken += count
+            return first, count

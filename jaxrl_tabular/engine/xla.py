@@ -37,7 +37,7 @@ _ARITHMETIC = {
     *("and", "not", "or", "xor", "shift_left", "shift_right_arithmetic", "shift_right_logical"),
     *("argmax", "argmin", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum"),
     *("bitcast_convert_type", "broadcast_in_dim", "concatenate", "convert_element_type", "copy", "iota", "rev"),
-    *("split", "stack", "transpose", "unstack", "cond", "custom_jvp_call", "stop_gradient"),
+    *("pad", "population_count", "split", "stack", "transpose", "unstack", "cond", "custom_jvp_call", "stop_gradient"),
 }
 _SMALL = 1024
 

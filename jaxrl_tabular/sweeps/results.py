@@ -1,6 +1,5 @@
 """Gathering the runs of a sweep into a labelled dataset."""
 
-import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,6 +9,7 @@ from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import CURVES, default_device
 from jaxrl_tabular.sweeps.grid import Grid
+from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,5 +53,5 @@ def dataset(rows: Rows, grid: Grid, cells: np.ndarray, seeds: np.ndarray) -> "xr
         strategy=plan.strategy,
         backend=default_device().platform,
         jax_version=jax.__version__,
-        jaxrl_tabular_version=importlib.metadata.version("jaxrl-tabular"),
+        jaxrl_tabular_version=__version__,
     )

@@ -4,7 +4,7 @@ import optax
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import workers
+from jaxrl_tabular.engine import chunks
 from tests.problems import corridor, loop, tangle
 
 ENV = tangle()
@@ -38,9 +38,9 @@ def test_a_grid_over_numbers_compiles_once_and_a_repeat_nothing(strategy, functi
 def test_slices_do_not_change_the_bits(strategy, monkeypatch):
     options = {"seeds": 5, "episodes": 20, "record": ["q"], "strategy": strategy}
     whole = jt.sweep(ENV, jt.MonteCarloControl(), **options)
-    for kind in (workers.OneAfterAnother, workers.SideBySide):
-        monkeypatch.setattr(kind, "first_budget", 1)
-    monkeypatch.setattr(workers, "MANY", 3)
+    for kind in (chunks.OneAfterAnother, chunks.SideBySide):
+        monkeypatch.setattr(kind, "budget", 1)
+    monkeypatch.setattr(chunks, "MANY", 3)
     assert jt.sweep(ENV, jt.MonteCarloControl(), **options).equals(whole)
 
 
