@@ -66,7 +66,7 @@ def against_numba(report, title, tasks, agents=CONTROL):
     for name, (agent, peer) in agents.items():
         for problem, (env, seeds, episodes) in tasks.items():
             if (name, problem) == ("Monte Carlo", "cliff walking"):
-                seeds, episodes = 512, 3  # With no time limit, its episodes average some 100,000 steps.
+                seeds, episodes = 256, 2  # With no time limit, its episodes average some 100,000 steps.
             ours = functools.partial(_our_lap, env, agent, seeds, episodes)
             theirs = functools.partial(_numba_lap, peer, world_of(env), seeds, episodes)
             ratios.append(report.row(name, problem, ours, theirs))
@@ -83,7 +83,7 @@ def _numba_lap(peer, world, seeds, episodes):
     return Lap(lengths.sum(dtype=np.int64), returns)
 
 
-def against_rlax(report, seeds=1024, points=10, every=1000):
+def against_rlax(report, seeds=2048, points=10, every=2000):
     from benchmarks import rlax_peer
 
     report.table("Q-learning by steps, against rlax vmap(scan)", "rlax")

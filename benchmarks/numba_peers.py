@@ -8,7 +8,21 @@ from benchmarks.numba_world import epsilon_greedy, greedy, largest, outcome, ove
 def one_step(kind):
     is_sarsa, is_double = kind == "sarsa", kind == "double"
 
-    def run(cumulative, next_state, reward, terminated, starts, start_cumulative, limit, gamma, alpha, epsilon, n, returns, lengths):
+    def run(
+        cumulative,
+        next_state,
+        reward,
+        terminated,
+        starts,
+        start_cumulative,
+        limit,
+        gamma,
+        alpha,
+        epsilon,
+        n,
+        returns,
+        lengths,
+    ):
         Q = np.zeros(reward.shape[:2], np.float32)
         Q1, Q2 = (Q.copy(), Q.copy()) if is_double else (Q, Q)
         for episode in range(len(returns)):
@@ -36,7 +50,21 @@ def one_step(kind):
 
 
 def n_step_sarsa():
-    def run(cumulative, next_state, reward, terminated, starts, start_cumulative, limit, gamma, alpha, epsilon, n, returns, lengths):
+    def run(
+        cumulative,
+        next_state,
+        reward,
+        terminated,
+        starts,
+        start_cumulative,
+        limit,
+        gamma,
+        alpha,
+        epsilon,
+        n,
+        returns,
+        lengths,
+    ):
         Q = np.zeros(reward.shape[:2], np.float32)
         S, A, R = np.empty(limit, np.int32), np.empty(limit, np.int32), np.empty(limit, np.float32)
         for episode in range(len(returns)):
@@ -60,7 +88,21 @@ def n_step_sarsa():
 
 
 def monte_carlo_control():
-    def run(cumulative, next_state, reward, terminated, starts, start_cumulative, limit, gamma, alpha, epsilon, n, returns, lengths):
+    def run(
+        cumulative,
+        next_state,
+        reward,
+        terminated,
+        starts,
+        start_cumulative,
+        limit,
+        gamma,
+        alpha,
+        epsilon,
+        n,
+        returns,
+        lengths,
+    ):
         Q = np.zeros(reward.shape[:2], np.float32)
         samples, first_seen = np.zeros(Q.shape, np.int32), np.full(Q.shape, -1, np.int32)
         S, A, R = np.empty(limit, np.int32), np.empty(limit, np.int32), np.empty(limit, np.float32)

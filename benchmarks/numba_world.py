@@ -101,11 +101,39 @@ def over_seeds(run):
     run = inline(run)
 
     @numba.njit(parallel=True)
-    def all_runs(cumulative, next_state, reward, terminated, starts, start_cumulative, limit, gamma, seeds, episodes, alpha, epsilon, n):
+    def all_runs(
+        cumulative,
+        next_state,
+        reward,
+        terminated,
+        starts,
+        start_cumulative,
+        limit,
+        gamma,
+        seeds,
+        episodes,
+        alpha,
+        epsilon,
+        n,
+    ):
         returns, lengths = np.zeros((seeds, episodes), np.float32), np.zeros((seeds, episodes), np.int32)
         for seed in numba.prange(seeds):
             np.random.seed(seed)
-            run(cumulative, next_state, reward, terminated, starts, start_cumulative, limit, gamma, alpha, epsilon, n, returns[seed], lengths[seed])
+            run(
+                cumulative,
+                next_state,
+                reward,
+                terminated,
+                starts,
+                start_cumulative,
+                limit,
+                gamma,
+                alpha,
+                epsilon,
+                n,
+                returns[seed],
+                lengths[seed],
+            )
         return returns, lengths
 
     return lambda world, *options: all_runs(*world, *options)

@@ -31,5 +31,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platfor
 def seconds_and_gigabytes(program):
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        peak = subprocess.check_output([sys.executable, "-c", MEASURE, program], cwd=folder, env=os.environ | {"MPLBACKEND": "agg"})
+        peak = subprocess.check_output(
+            [sys.executable, "-c", MEASURE, program], cwd=folder, env=os.environ | {"MPLBACKEND": "agg"}
+        )
         return time.perf_counter() - began, int(peak) / 1e9

@@ -61,7 +61,10 @@ class Report:
         us, them = race(ours, peer, self.repeats)
         ratio, gap = us.speed / them.speed, disagreement(us.curve, them.curve)
         figures = (us.speed / 1e6, them.speed / 1e6, ratio, us.compile_seconds, them.compile_seconds, gap)
-        print("| {} | {} | {:.0f} | {:.1f} | {:.2f} | {:.1f} | {:.1f} | {:.1f} |".format(agent, problem, *figures), flush=True)
+        print(
+            "| {} | {} | {:.0f} | {:.1f} | {:.2f} | {:.1f} | {:.1f} | {:.1f} |".format(agent, problem, *figures),
+            flush=True,
+        )
         if not gap < MOST_STANDARD_ERRORS:
             self.failures.append(f"{agent} on {problem}: the curves differ")
         return ratio

@@ -13,7 +13,11 @@ def q_learning(world, seeds, points, steps_per_point, alpha, epsilon):
     """The mean reward in each stretch of steps, `[seed, point]`."""
 
     def reset(key):
-        return world.starts[jax.random.randint(key, (), 0, len(world.starts))] if len(world.starts) > 1 else world.starts[0]
+        return (
+            world.starts[jax.random.randint(key, (), 0, len(world.starts))]
+            if len(world.starts) > 1
+            else world.starts[0]
+        )
 
     def step(carry, _):
         q, s, age, total, key = carry

@@ -25,7 +25,12 @@ _LABELS = {
 
 
 def curves(
-    runs: xr.Dataset | xr.DataArray, variable: str | None = None, *, confidence: float = 0.95, zoom: bool = True, ax: Axes | None = None
+    runs: xr.Dataset | xr.DataArray,
+    variable: str | None = None,
+    *,
+    confidence: float = 0.95,
+    zoom: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """One curve for each agent and grid value: the mean over seeds, in a band that is its confidence interval.
 
@@ -47,7 +52,9 @@ def curves(
         left_out = seeds - int(curve["seeds"].min())
         label += f" ({left_out:,} diverged, left out)" if left_out else ""
         style = _style(index, len(lines), [size for dim, size in summary["mean"].sizes.items() if dim != time])
-        lines += ax.plot(curve[time], curve["mean"], label=label, linewidth=1.3, marker="o" * (curve[time].size == 1), **style)
+        lines += ax.plot(
+            curve[time], curve["mean"], label=label, linewidth=1.3, marker="o" * (curve[time].size == 1), **style
+        )
         ax.fill_between(curve[time], curve["low"], curve["high"], color=style["color"], alpha=0.2, linewidth=0)
     if zoom:
         _fit_after_start(ax, summary["mean"], time)
@@ -55,7 +62,9 @@ def curves(
     ax.set_ylabel(_LABELS.get(str(values.name), str(values.name or "").replace("_", " ")), parse_math=False)
     title = f"Mean of {seeds:,} seeds, {confidence * 100:g}% confidence band" if seeds > 1 else None
     # Explicit handles and no maths, so that a name such as "_x" or "$a$" shows as typed.
-    legend = ax.legend(lines, [line.get_label() for line in lines], title=title, fontsize="small", title_fontsize="small")
+    legend = ax.legend(
+        lines, [line.get_label() for line in lines], title=title, fontsize="small", title_fontsize="small"
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
     return ax

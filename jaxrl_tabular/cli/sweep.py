@@ -19,7 +19,9 @@ Values = Annotated[list[str] | None, Option(metavar="X[,Y…]", help="One value,
 
 
 def sweep(
-    problem: Annotated[str, Argument(help="A catalogue name such as cliff_walking, or a Gymnasium id such as Taxi-v4.")],
+    problem: Annotated[
+        str, Argument(help="A catalogue name such as cliff_walking, or a Gymnasium id such as Taxi-v4.")
+    ],
     agent: Annotated[
         list[str] | None,
         Option(help=f"Repeat to compare: {', '.join(arguments.AGENTS)}.", show_default="Sarsa and Q-learning"),
@@ -66,7 +68,9 @@ def sweep(
         runs.to_netcdf(draft, engine="h5netcdf")
     console = Console(markup=False, highlight=False)
     console.print(_summary(runs))
-    console.print(f"{runs['diverged'].size:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}")
+    console.print(
+        f"{runs['diverged'].size:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}"
+    )
     with files.writing(picture, force) as draft:
         _draw(runs, problem, draft)
     console.print(f"Wrote {picture}")

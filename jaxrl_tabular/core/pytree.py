@@ -2,8 +2,6 @@
 
 import copy
 import dataclasses
-import functools
-import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -35,9 +33,11 @@ class Pytree:
     """Subclasses become frozen, keyword-only dataclasses whose fields are leaves unless static."""
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
+    _generated_init: ClassVar[bool]
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False, init="__init__" not in vars(cls))
+        cls._generated_init = "__init__" not in vars(cls)
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False, init=cls._generated_init)
         fields = dataclasses.fields(cls)
         static = [f.name for f in fields if f.metadata.get("static")]
         dynamic = [f.name for f in fields if not f.metadata.get("static")]
@@ -55,8 +55,10 @@ class Pytree:
 
     def __new__(cls, *_: Any, **settings: Any) -> Self:
         # Python's own message for a misspelt keyword suggests nothing before 3.13.
-        for name in settings.keys() - _keywords(cls):
-            raise TypeError(checks.unknown(f"{cls.__name__} setting", name, _keywords(cls)))
+        if cls._generated_init:
+            for name in settings.keys() - cls.__dataclass_fields__.keys():
+                known = (f.name for f in dataclasses.fields(cls) if f.init)
+                raise TypeError(checks.unknown(f"{cls.__name__} setting", name, known))
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -80,8 +82,3 @@ class Pytree:
         changed = copy.copy(self)
         vars(changed).update(fields)
         return changed
-
-
-@functools.cache
-def _keywords(cls: Any) -> list[str]:
-    return list(inspect.signature(cls.__init__).parameters)[1:]

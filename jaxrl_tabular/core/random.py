@@ -91,9 +91,10 @@ def again(bits: Array) -> Array:
 
 
 def chance(bits: Array, probability: Array) -> Array:
-    """True with `probability`, down to 2⁻³¹; never at 0 and always at 1."""
-    # The scale is a hair over 2³¹, which the largest words round up to.
-    return (bits >> 1).astype(np.int32).astype(np.float32) < jnp.asarray(probability, np.float32) * (2.0**31 + 256)
+    """True with `probability`, to within 2⁻³¹; never at 0 and always at 1."""
+    # The sign of a difference, because LLVM would fold the conversion's special cases into a comparison.
+    threshold = lax.convert_element_type(probability * 2.0**31, np.uint32)
+    return ((bits >> 1) - threshold).astype(np.int32) < 0
 
 
 def below(bits: Array, count: ArrayLike, at_most: int) -> Array:

@@ -73,9 +73,15 @@ def largest(row: Array, mask: Array | None = None) -> Array:
     """The largest entry that `mask` allows."""
     if mask is not None:
         row = jnp.where(mask, row, -np.inf)
-    if len(row) > MAX_UNROLLED:
-        return row.max()
-    return pairwise(lambda x, y: lax.select(x > y, x, y), entries(row))
+
+    def larger(x: Array, y: Array) -> Array:
+        # One instruction. `jnp.maximum` takes five, to look after NaN and the sign of zero.
+        return lax.select(x > y, x, y)
+
+    while len(row) > MAX_UNROLLED:
+        half = -(-len(row) // 2)
+        row = larger(row[:half], row[-half:])
+    return pairwise(larger, entries(row))
 
 
 def total(row: Array) -> Array:

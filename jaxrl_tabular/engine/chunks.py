@@ -45,8 +45,8 @@ class Batcher(abc.ABC):
 
     budget: int
 
-    def __init__(self, shapes: Shapes, device: Any) -> None:
-        self.shapes, self.device = shapes, device
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes = shapes
 
     @classmethod
     @abc.abstractmethod
@@ -99,7 +99,7 @@ class OneAfterAnother(Batcher):
             run, results = self.shapes
             run = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), run)
             results = jax.tree.map(lambda x: np.zeros((len(chunk.words), *x.shape), x.dtype), results)
-            self.queue = jax.device_put(_Queue(np.int32(0), np.False_, run, results), self.device)
+            self.queue = _Queue(np.int32(0), np.False_, run, results)
 
     def advance(self, chunk: Chunk, budget: int) -> float:
         self.queue, progress = _advance_queue(chunk, self.queue, np.int32(budget))
@@ -160,7 +160,7 @@ class SideBySide(Batcher):
 
     def begin(self, chunk: Chunk) -> None:
         self.runs = None  # Free the last chunk's memory first.
-        self.runs = _start_all(jax.device_put(chunk, self.device))
+        self.runs = _start_all(chunk)
 
     def advance(self, chunk: Chunk, budget: int) -> float:
         self.runs, progress = _advance_all(chunk, self.runs, np.int32(budget))

@@ -42,7 +42,11 @@ def gate(condition: Array, function: Callable[[State], State], state: State) -> 
         block, axes = inputs[1], tuple(range(table.ndim))
         start = jnp.clip(jnp.stack(inputs[2:]), 0, np.subtract(table.shape, block.shape).astype(inputs[2].dtype))
         start = _out_of_range_unless(condition, start, table)
-        return [lax.scatter(table, start, block, lax.ScatterDimensionNumbers(axes, (), axes), unique_indices=True, mode="drop")]
+        return [
+            lax.scatter(
+                table, start, block, lax.ScatterDimensionNumbers(axes, (), axes), unique_indices=True, mode="drop"
+            )
+        ]
 
     old, structure = jax.tree.flatten(state)
     leaves = zip(in_place, move.run(old, apply), old, strict=True)

@@ -201,7 +201,9 @@ class Job(Pytree):
         clock, _, left = run.time
         left = left - 1 if self.plan.unit == "episode" else left
         time = Time(clock._replace(episode=clock.episode.plus(1)), jnp.zeros((), np.int32), left)
-        return run._replace(time=time, terminated=jnp.zeros((), bool), truncations=run.truncations.plus(~run.terminated))
+        return run._replace(
+            time=time, terminated=jnp.zeros((), bool), truncations=run.truncations.plus(~run.terminated)
+        )
 
     def point_due(self, run: Run) -> Array:
         return run.time.left == 0

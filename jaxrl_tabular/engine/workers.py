@@ -39,7 +39,7 @@ class Group:
         self.kind: type[Batcher] = SideBySide if self.job.plan.strategy == "vmap" else OneAfterAnother
         self.shapes = self.job.shapes()
         self.capacity = self.kind.capacity(self.shapes, self.size, workers, device)
-        self.arrays = jax.device_put(jax.tree.map(lambda x: x if x.ndim else None, self.job), device)
+        self.arrays = jax.device_put(jax.tree.map(lambda x: x if x.ndim else None, self.job))
         self.numbers = jax.tree.map(
             lambda typed, *values: None if typed.ndim else np.array(values, typed.dtype), self.job, *members.values()
         )
@@ -104,7 +104,7 @@ class Crew:
                 self.work_through(group, worker)
 
     def work_through(self, group: Group, worker: int) -> None:
-        batcher = group.kind(group.shapes, self.device)
+        batcher = group.kind(group.shapes)
         runs_per_second = 0.0
         while not self.stop.is_set():
             first, count = self.take(group, runs_per_second)
@@ -123,7 +123,9 @@ class Crew:
                     return
             runs_per_second = count / (time.perf_counter() - began)
             results = jax.tree.map(lambda rows: np.asarray(rows)[: len(jobs)], batcher.results(chunk))  # noqa: B023
-            self.collect(jobs, seeds, {name: x.to_int64() if isinstance(x, Count) else x for name, x in results.items()})
+            self.collect(
+                jobs, seeds, {name: x.to_int64() if isinstance(x, Count) else x for name, x in results.items()}
+            )
 
     def take(self, group: Group, runs_per_second: float) -> tuple[int, int]:
         """The first of a thread's next runs, and how many they are."""

@@ -102,7 +102,9 @@ def _paths(key: str, bases: dict[str, Job]) -> dict[str, Path]:
         known |= {path[-1]: None for path in settings}
         matches = [path for path in settings if path[-len(parts) :] == parts]
         if len(matches) > 1:
-            raise ValueError(f"The grid key {key!r} is ambiguous. Write {' or '.join(repr('.'.join(m)) for m in matches)}.")
+            raise ValueError(
+                f"The grid key {key!r} is ambiguous. Write {' or '.join(repr('.'.join(m)) for m in matches)}."
+            )
         for path in matches:
             paths[name], given[name] = path, settings[path]
     if not paths:

@@ -37,7 +37,11 @@ def dataset(rows: Rows, grid: Grid, cells: np.ndarray, seeds: np.ndarray) -> "xr
 
     job = next(iter(grid.bases.values()))
     plan = job.plan
-    coords: dict[str, Any] = {"agent": list(grid.bases), **{axis.name: axis.labels for axis in grid.axes}, "seed": seeds}
+    coords: dict[str, Any] = {
+        "agent": list(grid.bases),
+        **{axis.name: axis.labels for axis in grid.axes},
+        "seed": seeds,
+    }
     inner = _TABLE_DIMS | dict.fromkeys(CURVES[plan.unit], (plan.unit,))
     variables = {}
     for name in sorted(rows.arrays, key=lambda name: (name not in CURVES[plan.unit], name != CURVES[plan.unit][0])):

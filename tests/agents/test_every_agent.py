@@ -149,12 +149,18 @@ def large_env():
 def test_no_table_is_copied_inside_the_loop(name, strategy):
     """A copy on each step changes no result, and makes a large problem a hundred times slower."""
     env, agent = large_env(), AGENTS[name][0]
-    tables = {key: env.allowed / env.allowed.sum(1, keepdims=True) for key, x in agent.settings().items() if isinstance(x, jt.policies.Fixed)}
-    job = Job(env=env, agent=agent.replace(init=0.0, **tables), plan=Plan.checked(400, None, None, None, "float32", strategy))
+    tables = {
+        key: env.allowed / env.allowed.sum(1, keepdims=True)
+        for key, x in agent.settings().items()
+        if isinstance(x, jt.policies.Fixed)
+    }
+    job = Job(
+        env=env, agent=agent.replace(init=0.0, **tables), plan=Plan.checked(400, None, None, None, "float32", strategy)
+    )
     group = workers.Group({0: job}, np.arange(8), 1, jax.devices()[0])
     chunk = group.chunk(0, 8)[2]
     if strategy == "scalar":
-        batcher = chunks.OneAfterAnother(group.shapes, jax.devices()[0])
+        batcher = chunks.OneAfterAnother(group.shapes)
         batcher.begin(chunk)
         lowered = chunks._advance_queue.lower(chunk, batcher.queue, np.int32(1))
     else:

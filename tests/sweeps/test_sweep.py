@@ -46,7 +46,11 @@ def test_slices_do_not_change_the_bits(strategy, monkeypatch):
 
 def test_grids_over_schedules_flags_and_nested_settings():
     agent = jt.MonteCarloControl(policy=jt.policies.EpsilonGreedy())
-    grid = {"alpha": {"average": None, "none": optax.constant_schedule(0.0)}, "epsilon": [0.2], "first_visit": [True, False]}
+    grid = {
+        "alpha": {"average": None, "none": optax.constant_schedule(0.0)},
+        "epsilon": [0.2],
+        "first_visit": [True, False],
+    }
     q = jt.sweep(loop(time_limit=3), agent, grid=grid, seeds=1, episodes=1, record=["q"])["q"]
     assert q.sel(alpha="average").values.ravel().tolist() == [3, 2]
     assert (q.sel(alpha="none") == 0).all()

@@ -35,9 +35,7 @@ def test_against_plain_loops(rule, seed):
         in_sequence[s, a] += 0.3 * w * (r + d * in_sequence[s2].max() - in_sequence[s, a])
         sums[s, a] += w * (r + d * q[s2].max() - q[s, a])
         totals[s, a] += w
-    padded = steps._replace(
-        reward=np.where(weights, steps.reward, np.nan), state=np.where(weights, steps.state, -1)
-    )
+    padded = steps._replace(reward=np.where(weights, steps.reward, np.nan), state=np.where(weights, steps.state, -1))
     for combine, expected in (("sequential", in_sequence), ("mean", q + 0.3 * sums / np.maximum(totals, 1e-9))):
         batch = functools.partial(updates.batch, rule, combine=combine)
         np.testing.assert_allclose(batch(q, padded, 0.3, weights=weights), expected, atol=1e-5)
@@ -50,7 +48,9 @@ def test_rules_with_more_arguments(combine):
     q, steps, _ = random_batch(0)
     masked = steps._replace(next_mask=np.tile([True, False, True], (20, 1)))
     greedy = updates.batch(updates.q_learning, q, masked, 0.3, combine=combine)
-    np.testing.assert_allclose(updates.batch(updates.expected_sarsa, q, masked, 0.3, combine=combine, epsilon=0), greedy, atol=1e-6)
+    np.testing.assert_allclose(
+        updates.batch(updates.expected_sarsa, q, masked, 0.3, combine=combine, epsilon=0), greedy, atol=1e-6
+    )
     bound = functools.partial(updates.expected_sarsa, epsilon=0)
     np.testing.assert_allclose(updates.batch(bound, q, masked, 0.3, combine=combine), greedy, atol=1e-6)
     ends = steps._replace(discount=0.0)
