@@ -3,36 +3,52 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxrl_tabular import envs, policies, updates
-from jaxrl_tabular.agents.monte_carlo import MonteCarloControl
-from jaxrl_tabular.agents.n_step import NStepSarsa
+from jaxrl_tabular import envs, metrics, offline, policies, schedules, updates
+from jaxrl_tabular.agents.bandit import Bandit
+from jaxrl_tabular.agents.monte_carlo import MonteCarloControl, MonteCarloES, MonteCarloPrediction
+from jaxrl_tabular.agents.n_step import NStepExpectedSarsa, NStepSarsa, NStepTD, TreeBackup
+from jaxrl_tabular.agents.off_policy_monte_carlo import OffPolicyMonteCarloControl, OffPolicyMonteCarloPrediction
 from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.single import run
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.toy_text import from_gymnasium
+from jaxrl_tabular.offline.replaying import replay
 from jaxrl_tabular.sweeps.sweep import sweep
 from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
-    from jaxrl_tabular import plot, stats
+    from jaxrl_tabular import dp, plot, stats
 
 __all__ = [
     "MDP",
     "TD0",
+    "Bandit",
     "DoubleQLearning",
     "ExpectedSarsa",
     "MonteCarloControl",
+    "MonteCarloES",
+    "MonteCarloPrediction",
+    "NStepExpectedSarsa",
     "NStepSarsa",
+    "NStepTD",
+    "OffPolicyMonteCarloControl",
+    "OffPolicyMonteCarloPrediction",
     "QLearning",
     "Sarsa",
     "Transition",
+    "TreeBackup",
     "__version__",
+    "dp",
     "envs",
     "from_gymnasium",
+    "metrics",
+    "offline",
     "plot",
     "policies",
+    "replay",
     "run",
+    "schedules",
     "stats",
     "sweep",
     "updates",
@@ -40,7 +56,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # These load xarray, SciPy and matplotlib, so they wait until they are used.
-    if name in ("plot", "stats"):
+    # These load SciPy, xarray and matplotlib, so they wait until they are used.
+    if name in ("dp", "plot", "stats"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,7 +13,7 @@ from jaxrl_tabular import schedules
 from jaxrl_tabular.core import checks, random, tables
 from jaxrl_tabular.core.pytree import Pytree, field
 
-__all__ = ["EpsilonGreedy", "Fixed", "Policy", "Uniform", "epsilon_greedy"]
+__all__ = ["EpsilonGreedy", "Fixed", "Policy", "Softmax", "Uniform", "epsilon_greedy", "softmax"]
 
 
 class Policy(Pytree, abc.ABC):
@@ -31,6 +31,17 @@ class Policy(Pytree, abc.ABC):
         """One action drawn from `probs`, with a JAX key or one word from an `Rng`."""
         return random.categorical(random.as_bits(key), self.probs(q_row, mask, state))
 
+    def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        return tables.read(self.probs(q_row, mask, state), action)
+
+    def may_take(self, allowed: np.ndarray) -> np.ndarray:
+        """`[S, A]`: the actions that have some probability for some action values."""
+        return allowed
+
+    def always_tries(self, allowed: np.ndarray) -> np.ndarray:
+        """`[S, A]`: the actions that have some probability whatever the action values."""
+        return allowed
+
     def value(self, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
         """Σₐ π(a) `q_row[a]`, over the actions that can be taken."""
         probs = self.probs(q_row, mask, state)
@@ -45,9 +56,8 @@ class EpsilonGreedy(Policy):
     def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         q_row, mask = _row_and_mask(q_row, mask)
         epsilon = jnp.asarray(self.epsilon, q_row.dtype)
-        allowed = jnp.ones(q_row.shape, bool) if mask is None else mask
         greedy = _at_least(tables.largest(q_row, mask), q_row, mask)
-        return _shared(epsilon, allowed) + _shared(1 - epsilon, greedy)
+        return jnp.where(mask, _share(epsilon, mask), 0) + jnp.where(greedy, _share(1 - epsilon, greedy), 0)
 
     def sample(self, key: Array, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         q_row, mask = _row_and_mask(q_row, mask)
@@ -55,6 +65,67 @@ class EpsilonGreedy(Policy):
         # Exploring is a tie between all allowed actions.
         bar = jnp.where(random.chance(bits, self.epsilon), -np.inf, tables.largest(q_row, mask))
         return random.pick(random.again(bits), _at_least(bar, q_row, mask))
+
+    def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        q_row, mask = _row_and_mask(q_row, mask)
+        epsilon = jnp.asarray(self.epsilon, q_row.dtype)
+        best = tables.largest(q_row, mask)
+        greedy = jnp.where(tables.read(q_row, action) < best, 0, _share(1 - epsilon, _at_least(best, q_row, mask)))
+        return jnp.where(tables.read(mask, action), _share(epsilon, mask) + greedy, 0)
+
+    def value(self, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        # However the greedy actions tie, they are all worth the maximum.
+        q_row, mask = _row_and_mask(q_row, mask)
+        epsilon = jnp.asarray(self.epsilon, q_row.dtype)
+        exploring = _share(epsilon, mask) * tables.total(jnp.where(mask, q_row, 0))
+        return jnp.where(epsilon > 0, exploring, 0) + (1 - epsilon) * tables.largest(q_row, mask)
+
+    def always_tries(self, allowed: np.ndarray) -> np.ndarray:
+        return _all_if(schedules.first_value(self.epsilon) > 0, allowed)
+
+
+GREEDY = EpsilonGreedy(0.0)
+
+
+class FirstBest(Policy):
+    """Greedy, with ties going to the lowest action."""
+
+    def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        q_row, mask = _row_and_mask(q_row, mask)
+        return self.probability(jnp.arange(len(q_row), dtype=np.int32), q_row, mask)
+
+    def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        q_row, mask = _row_and_mask(q_row, mask)
+        return (action == greedy_action(jnp.zeros((), np.uint32), q_row, mask)).astype(q_row.dtype)
+
+    def value(self, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        return tables.largest(*_row_and_mask(q_row, mask))
+
+    def always_tries(self, allowed: np.ndarray) -> np.ndarray:
+        return _all_if(False, allowed)
+
+
+class Softmax(Policy):
+    """Each allowed action in proportion to exp(Q / `temperature`). At 0 it is greedy."""
+
+    temperature: Any = field(default=1.0, check=schedules.within(0, np.inf), kw_only=False)
+
+    def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        weights = self._weights(q_row, mask)
+        return weights / tables.total(weights)
+
+    def sample(self, key: Array, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        return random.categorical(random.as_bits(key), self._weights(q_row, mask))
+
+    def always_tries(self, allowed: np.ndarray) -> np.ndarray:
+        return _all_if(schedules.first_value(self.temperature) > 0, allowed)
+
+    def _weights(self, q_row: ArrayLike, mask: ArrayLike | None) -> Array:
+        q_row, mask = _row_and_mask(q_row, mask)
+        gap = q_row - tables.largest(q_row, mask)
+        coldness = 1 / jnp.maximum(jnp.asarray(self.temperature, q_row.dtype), jnp.finfo(q_row.dtype).tiny)
+        weights = jnp.exp(jnp.where(gap <= 0, gap, 0) * coldness)
+        return jnp.where(mask, weights, 0)
 
 
 class Fixed(Policy):
@@ -72,6 +143,18 @@ class Fixed(Policy):
             return tables.read(self.table, state).astype(np.int32)
         return super().sample(key, q_row, mask, state)
 
+    def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
+        if jnp.ndim(self.table) == 1:
+            return (tables.read(self.table, state) == action).astype(q_row.dtype)
+        return tables.read(self.table, state, action).astype(q_row.dtype)
+
+    def may_take(self, allowed: np.ndarray) -> np.ndarray:
+        table = np.asarray(self.table)
+        return table > 0 if table.ndim == 2 else table[:, None] == np.arange(allowed.shape[1])
+
+    def always_tries(self, allowed: np.ndarray) -> np.ndarray:
+        return self.may_take(allowed)
+
 
 class Uniform(Policy):
     """Every allowed action equally often."""
@@ -80,7 +163,7 @@ class Uniform(Policy):
         return EpsilonGreedy(1.0).probs(jnp.zeros_like(tables.as_floats(q_row)), mask)
 
     def sample(self, key: Array, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
-        return EpsilonGreedy(1.0).sample(key, jnp.zeros_like(tables.as_floats(q_row)), mask)
+        return random.pick(random.as_bits(key), _row_and_mask(q_row, mask)[1])
 
 
 def as_policy(name: str, value: Any) -> Policy:
@@ -103,6 +186,11 @@ def epsilon_greedy(q_row: ArrayLike, epsilon: Any, mask: ArrayLike | None = None
     return EpsilonGreedy(schedules.current("epsilon", epsilon, step)).probs(q_row, mask)
 
 
+def softmax(q_row: ArrayLike, temperature: Any, mask: ArrayLike | None = None) -> Array:
+    """The probabilities of `Softmax`."""
+    return Softmax(temperature).probs(q_row, mask)
+
+
 def greedy_action(bits: Array, q_row: Array, mask: Array | None) -> Array:
     return random.pick(bits, _at_least(tables.largest(q_row, mask), q_row, mask))
 
@@ -113,13 +201,17 @@ def _at_least(bar: Array, q_row: Array, mask: Array | None) -> Array:
     return high_enough if mask is None else high_enough & mask
 
 
-def _shared(probability: Array, among: Array) -> Array:
-    count = tables.total(among.astype(np.int32)).astype(probability.dtype)
-    return jnp.where(among, probability / jnp.maximum(count, 1), 0)
+def _share(probability: Array, among: Array) -> Array:
+    return probability / jnp.maximum(tables.total(among.astype(np.int32)), 1).astype(probability.dtype)
 
 
-def _row_and_mask(q_row: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array | None]:
+def _all_if(soft: bool, allowed: np.ndarray) -> np.ndarray:
+    return allowed & (soft | (allowed.sum(axis=1, keepdims=True) == 1))
+
+
+def _row_and_mask(q_row: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array]:
     row = tables.as_floats(q_row)
     if row.ndim != 1:
         raise ValueError(f"q_row must have shape [A], got {row.shape}. Use jax.vmap for several rows.")
-    return row, tables.as_mask(mask, len(row))
+    allowed = tables.as_mask(mask, len(row))
+    return row, jnp.ones(len(row), bool) if allowed is None else allowed

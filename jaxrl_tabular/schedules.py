@@ -1,6 +1,12 @@
-"""Hyperparameters that change during a run."""
+"""Hyperparameters that change during a run.
+
+Each schedule counts by a clock, from 0: `"step"`, `"episode"` or `"visit"`. By visit, a step size counts the earlier
+updates of the entry that it moves, and a policy's parameter the earlier steps taken from the state it is used in.
+"""
 
 import abc
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,60 +20,142 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.pytree import Pytree, field
 
-# A number in [0, 1], an optax schedule or a `Schedule`. Inside an agent's methods, always a number.
+__all__ = ["Exponential", "Linear", "Polynomial"]
+
+# A number, an optax schedule or a `Schedule`. Inside an agent's methods, a number.
 Rate = Any
 
 
 class Clock(NamedTuple):
-    """How much of a run has passed."""
+    """How much has passed. A clock that is `None` leaves its schedules as they are."""
 
-    step: Count
-    episode: Count
+    step: Any = None
+    episode: Any = None
+    visit: Any = None
 
 
 class Schedule(Pytree, abc.ABC):
+    by: str = field(default="step", static=True, check=lambda name, value: checks.one_of("clock", value, Clock._fields))
+
     @abc.abstractmethod
-    def at(self, clock: Clock, dtype: DTypeLike) -> Array:
-        """The value now."""
+    def at(self, count: Count, dtype: DTypeLike) -> Array:
+        """The value at that count of the clock."""
+
+    @abc.abstractmethod
+    def landmarks(self) -> dict[str, Any]:
+        """The first value, then others, each by a phrase for it. If they lie in a range, all values should."""
+
+
+class Fade(Schedule):
+    """From `start` toward `end`."""
+
+    start: float = field(default=1.0, check=checks.number)
+    end: float = field(default=0.0, check=checks.number)
+
+    @abc.abstractmethod
+    def remaining(self, count: Array) -> Array:
+        """The share of the way that is still to go."""
+
+    def at(self, count: Count, dtype: DTypeLike) -> Array:
+        return self.end + (self.start - self.end) * self.remaining(count.to_float(dtype))
+
+    def landmarks(self) -> dict[str, Any]:
+        return {"at the start": self.start, "at the end": self.end}
+
+
+class Linear(Fade):
+    """In a straight line that takes `over` counts."""
+
+    over: float = field(check=checks.positive)
+
+    def remaining(self, count: Array) -> Array:
+        return jnp.maximum(1 - count / self.over, 0)
+
+
+class Exponential(Fade):
+    """Halving the distance every `half_life` counts."""
+
+    half_life: float = field(check=checks.positive)
+
+    def remaining(self, count: Array) -> Array:
+        return jnp.exp(count * (-math.log(2) / self.half_life))
+
+
+class Polynomial(Fade):
+    """With 1 / (1 + count / `scale`) ** `power` to go. `Polynomial(by="visit")` is the step size 1/N."""
+
+    power: float = field(default=1.0, check=checks.positive)
+    scale: float = field(default=1.0, check=checks.positive)
+
+    def remaining(self, count: Array) -> Array:
+        return jnp.exp(-self.power * jnp.log(1 + count / self.scale))
 
 
 class ByStep(Schedule):
     """A function of the number of steps taken, such as an optax schedule."""
 
-    function: Callable[[Array], Any] = field(static=True)
+    function: Callable[[Array], Any] = field(static=True, kw_only=False)
 
-    def at(self, clock: Clock, dtype: DTypeLike) -> Array:
-        return jnp.asarray(self.function(clock.step.to_int32()), dtype)
+    def at(self, count: Count, dtype: DTypeLike) -> Array:
+        return jnp.asarray(self.function(count.to_int32()), dtype)
+
+    def landmarks(self) -> dict[str, Any]:
+        return _at_powers_of_two(self.function)
+
+    def settings(self) -> dict[str, Any]:
+        return {}
 
 
-def fraction(name: str, value: Any) -> Any:
-    """Check a number in [0, 1], or a schedule that stays there at each power of two of its clock."""
-    if callable(value):
-        value = ByStep(function=value)
-    if not isinstance(value, Schedule):
-        return checks.fraction(name, value)
-    times = np.array([0, *2 ** np.arange(31)])
+@functools.lru_cache(64)
+def _at_powers_of_two(function: Callable[[Array], Any]) -> dict[str, Any]:
+    steps = np.array([0, *2 ** np.arange(31)], np.int32)
     with jax.ensure_compile_time_eval():
-        values = jax.vmap(lambda time: value.at(Clock(time, time), np.float32))(Count.of(times))
-    if not checks.is_traced(values):
-        for time, scheduled in zip(times, np.asarray(values), strict=True):
-            checks.fraction(f"{name} at count {time} of its schedule", scheduled)
-    return value
+        values = jax.vmap(lambda step: jnp.asarray(function(step), np.float32))(steps)
+    if checks.is_traced(values):
+        return {}
+    return {f"at step {step}": value for step, value in zip(steps, np.asarray(values), strict=True)}
+
+
+def within(low: float, high: float) -> Callable[[str, Any], Any]:
+    """A field's check for a number in [low, high], or a schedule that stays there."""
+
+    def check(name: str, value: Any) -> Any:
+        schedule = ByStep(value) if callable(value) else value
+        if not isinstance(schedule, Schedule):
+            return checks.number(name, value, low, high)
+        for when, scheduled in schedule.landmarks().items():
+            checks.number(f"{name} {when} of its schedule", scheduled, low, high)
+        return schedule
+
+    return check
+
+
+fraction = within(0, 1)
+
+
+def first_value(rate: Rate) -> Any:
+    return next(iter(rate.landmarks().values()), 1.0) if isinstance(rate, Schedule) else rate
 
 
 def current(name: str, value: Any, step: Any) -> Any:
-    """`value` for a pure function, which has no clock and so takes the step count from its caller."""
-    if not callable(value):
-        return checks.fraction(name, value)
-    if step is None:
-        raise TypeError(f"{name} is a schedule, so pass step=, the number of steps taken so far.")
-    return checks.fraction(name, value(step))
+    """A fraction for a pure function, which has no clock and so takes the count from its caller."""
+    if callable(value) or isinstance(value, Schedule):
+        if step is None:
+            raise TypeError(f"{name} is a schedule, so pass step=, the count to read it at.")
+        value = value(step) if callable(value) else value.at(Count.below_2_32(step), np.float32)
+    return checks.fraction(name, value)
 
 
 def resolve(tree: Any, clock: Clock, dtype: DTypeLike) -> Any:
     """`tree` with each schedule replaced by its value now."""
-    return jax.tree.map(
-        lambda x: x.at(clock, dtype) if isinstance(x, Schedule) else x,
-        tree,
-        is_leaf=lambda x: isinstance(x, Schedule),
-    )
+
+    def now(node: Any) -> Any:
+        count = getattr(clock, node.by) if isinstance(node, Schedule) else None
+        return node if count is None else node.at(count, dtype)
+
+    return jax.tree.map(now, tree, is_leaf=lambda node: isinstance(node, Schedule))
+
+
+def counts_visits(tree: Any) -> bool:
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Schedule))
+    return any(isinstance(node, Schedule) and node.by == "visit" for node in nodes)

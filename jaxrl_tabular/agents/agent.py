@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxrl_tabular import schedules
 from jaxrl_tabular.core import checks
@@ -17,13 +18,20 @@ from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.policies import EpsilonGreedy, Fixed, Policy, Uniform, as_policy, fixed_policy
+from jaxrl_tabular.schedules import Clock
 
 
 class Spec(NamedTuple):
-    """What an agent needs to know to lay out its state. `max_length` bounds the length of an episode."""
+    """What an agent needs to know to lay out its state.
+
+    Attributes:
+        masked: whether any action is ever forbidden.
+        max_length: a bound on the length of an episode.
+    """
 
     num_states: int
     num_actions: int
+    masked: bool
     max_length: int
     dtype: np.dtype
 
@@ -31,26 +39,72 @@ class Spec(NamedTuple):
 class Agent(Pytree, abc.ABC):
     """An algorithm: its hyperparameters, and pure functions over a `state` that the engine keeps.
 
-    By the time a method is called, the engine has replaced each schedule by its current value.
+    Unless `start` and `table` say otherwise, the state is one table of estimates. By the time a method is called,
+    each schedule has been replaced by its current value.
 
     Attributes:
         init: the value that every estimate starts at, or a whole table of them.
         acts_before_update: whether `update` needs `transition.next_action`.
         needs_episodes: whether nothing is learned until an episode ends.
+        counts_updates: whether step sizes that go by visit are left for the agent to work out.
     """
 
     acts_before_update: ClassVar[bool] = False
     needs_episodes: ClassVar[bool] = False
+    counts_updates: ClassVar[bool] = False
 
     init: Any = field(default=0.0, check=checks.finite)
 
+    @property
     @abc.abstractmethod
+    def behaviour(self) -> Policy:
+        """The policy that it follows."""
+
+    @property
+    def target_policy(self) -> Policy:
+        """The policy that it learns about."""
+        return self.behaviour
+
+    @property
+    def needs_probabilities(self) -> bool:
+        """Whether `update` needs `transition.probability`, and `next_probability` with `next_action`."""
+        return False
+
+    @property
+    def learns_action_values(self) -> bool:
+        return True
+
+    @property
+    def table_name(self) -> str:
+        return "q" if self.learns_action_values else "v"
+
+    @property
+    def starts_at_random(self) -> bool:
+        """Whether each episode begins in a random state, with a random action."""
+        return False
+
     def start(self, spec: Spec) -> Any:
         """The state before any learning."""
+        shape = (spec.num_states, spec.num_actions)[: 1 + self.learns_action_values]
+        if jnp.shape(self.init) not in ((), shape):
+            raise ValueError(f"init must be a number or a table of shape {shape}, got {jnp.shape(self.init)}.")
+        return jnp.broadcast_to(jnp.asarray(self.init, spec.dtype), shape)
 
-    @abc.abstractmethod
+    def table(self, state: Any) -> Array:
+        """The estimates so far: Q, of shape `[S, A]`, or V, of shape `[S]`."""
+        return state
+
+    def row(self, state: Any, observation: Array, mask: Array) -> Array:
+        """The action values that it acts on."""
+        table = self.table(state)
+        return read(table, observation) if self.learns_action_values else jnp.zeros(len(mask), table.dtype)
+
     def act(self, state: Any, observation: Array, mask: Array, rng: Rng) -> tuple[Rng, Array]:
         """Choose an action among those that `mask`, of shape `[A]`, allows."""
+        if len(mask) == 1:
+            return rng, jnp.zeros((), np.int32)
+        rng, bits = rng.bits()
+        return rng, self.behaviour.sample(bits, self.row(state, observation, mask), mask, observation)
 
     @abc.abstractmethod
     def update(self, state: Any, transition: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
@@ -64,14 +118,16 @@ class Agent(Pytree, abc.ABC):
         """Do one piece of the deferred work."""
         return state
 
-    @abc.abstractmethod
-    def tables(self, state: Any) -> dict[str, Array]:
-        """The estimates so far: `"q"` of shape `[S, A]`, or `"v"` of shape `[S]`."""
+    def drain_learns(self, state: Any) -> Array | bool:
+        """Whether the next `drain` updates an estimate, and so earns a row in a replay."""
+        return True
 
     def check(self, env: Env) -> None:
         """Raise if these settings do not fit `env`."""
+        if not isinstance(env, MDP) or checks.is_traced(env):
+            return
         for name, policy in self.settings().items():
-            if isinstance(policy, Fixed) and isinstance(env, MDP) and not checks.is_traced(policy, env):
+            if isinstance(policy, Fixed) and not checks.is_traced(policy):
                 env.policy_probs(policy.table, name)
 
     @classmethod
@@ -79,26 +135,32 @@ class Agent(Pytree, abc.ABC):
         """The variants of one agent in a grid, with buffers of one size, so that they compile once."""
         return agents
 
-    def initial_table(self, spec: Spec, *shape: int) -> Array:
-        if jnp.shape(self.init) not in ((), shape):
-            raise ValueError(f"init must be a number or a table of shape {shape}, got {jnp.shape(self.init)}.")
-        return jnp.broadcast_to(jnp.asarray(self.init, spec.dtype), shape)
+    def at(self, acting: Clock, learning: Clock, dtype: DTypeLike) -> Self:
+        """With the schedules of its policies read at `acting`, and the others at `learning`."""
+        if self.counts_updates:
+            learning = learning._replace(visit=None)
+        clocks = {
+            name: acting if name == "epsilon" or isinstance(x, Policy) else learning for name, x in vars(self).items()
+        }
+        return self._with(**{name: schedules.resolve(getattr(self, name), clocks[name], dtype) for name in clocks})
 
 
 class Control(Agent):
-    """An agent that learns action values, and acts on them. By default its state is the table Q.
+    """An agent that learns action values, and acts on them.
 
     Attributes:
         epsilon: how often the default, ε-greedy policy explores; 0.1 unless set.
-        policy: another policy to act by, in place of `epsilon`.
+        policy: another policy to follow, in place of `epsilon`: a `Policy`, `[S, A]` probabilities or `[S]` actions.
     """
 
-    epsilon: Any = field(default=None, check=schedules.fraction)
+    default_epsilon: ClassVar[float] = 0.1
+
+    epsilon: schedules.Rate = field(default=None, check=schedules.fraction)
     policy: Any = field(default=None, check=as_policy)
 
     def __post_init__(self) -> None:
         if self.policy is None and self.epsilon is None:
-            vars(self)["epsilon"] = 0.1
+            vars(self)["epsilon"] = self.default_epsilon
         elif self.policy is not None and self.epsilon is not None:
             raise ValueError("Give epsilon or policy, not both: epsilon=x is short for policy=EpsilonGreedy(x).")
         super().__post_init__()
@@ -110,24 +172,9 @@ class Control(Agent):
     def behaviour(self) -> Policy:
         return EpsilonGreedy(self.epsilon) if self.policy is None else self.policy
 
-    def start(self, spec: Spec) -> Any:
-        return self.initial_table(spec, spec.num_states, spec.num_actions)
-
-    def q(self, state: Any) -> Array:
-        return state
-
-    def q_row(self, state: Any, observation: Array) -> Array:
-        return read(self.q(state), observation)
-
-    def act(self, state: Any, observation: Array, mask: Array, rng: Rng) -> tuple[Rng, Array]:
-        return _choose(self.behaviour, self.q_row(state, observation), observation, mask, rng)
-
-    def tables(self, state: Any) -> dict[str, Array]:
-        return {"q": self.q(state)}
-
 
 class Prediction(Agent):
-    """An agent that follows a given policy and learns state values. By default its state is the table V.
+    """An agent that follows a given policy, and learns state values.
 
     Attributes:
         policy: `[S, A]` probabilities or `[S]` actions. By default, every allowed action equally often.
@@ -139,21 +186,39 @@ class Prediction(Agent):
     def behaviour(self) -> Policy:
         return self.policy
 
-    def start(self, spec: Spec) -> Any:
-        return self.initial_table(spec, spec.num_states)
-
-    def v(self, state: Any) -> Array:
-        return state
-
-    def act(self, state: Any, observation: Array, mask: Array, rng: Rng) -> tuple[Rng, Array]:
-        return _choose(self.behaviour, jnp.zeros(len(mask), self.v(state).dtype), observation, mask, rng)
-
-    def tables(self, state: Any) -> dict[str, Array]:
-        return {"v": self.v(state)}
+    @property
+    def learns_action_values(self) -> bool:
+        return False
 
 
-def _choose(policy: Policy, q_row: Array, observation: Array, mask: Array, rng: Rng) -> tuple[Rng, Array]:
-    if len(mask) == 1:
-        return rng, jnp.zeros((), np.int32)
-    rng, bits = rng.bits()
-    return rng, policy.sample(bits, q_row, mask, observation)
+class WithTarget(Agent):
+    """An agent that can learn about one policy while it follows another.
+
+    Attributes:
+        target: the policy to learn about, if not the one that it follows.
+    """
+
+    target: Any = field(default=None, check=as_policy)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target is not None and not self.learns_action_values:
+            fixed_policy("target", self.target)
+        if schedules.counts_visits(self.target):
+            raise ValueError("A target policy cannot have a schedule by visit. Use one by step or by episode.")
+
+    @property
+    def target_policy(self) -> Policy:
+        return self.behaviour if self.target is None else self.target
+
+    def check(self, env: Env) -> None:
+        super().check(env)
+        if self.target is None or not isinstance(env, MDP) or checks.is_traced(self, env):
+            return
+        uncovered = self.target.may_take(env.allowed) & ~self.behaviour.always_tries(env.allowed)
+        if uncovered.any():
+            for state, action in np.argwhere(uncovered & env.live[:, None])[:1]:
+                raise ValueError(
+                    f"The behaviour policy does not cover the target: in state {state}, the target may take "
+                    f"action {action}, which the agent might never try. Give that action some probability."
+                )

@@ -1,64 +1,88 @@
 """The on-policy Monte Carlo methods of Sutton and Barto's chapter 5."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_tabular import schedules, updates
-from jaxrl_tabular.agents.agent import Control, Spec
-from jaxrl_tabular.agents.episode import Episode, Visit
+from jaxrl_tabular import schedules
+from jaxrl_tabular.agents.agent import Control, Prediction, Spec
+from jaxrl_tabular.agents.estimates import Deferring, Estimates, Remembering
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.core.transition import Transition
-from jaxrl_tabular.updates import SampleAverage
+from jaxrl_tabular.updates.episode import Episode
 
 
-class MonteCarloState(NamedTuple):
-    estimates: Array | SampleAverage
-    episode: Episode
-
-
-class MonteCarloControl(Control):
-    """On-policy control from the returns of whole episodes (§5.4).
+class MonteCarlo(Deferring):
+    """Learns from the returns of whole episodes.
 
     Attributes:
-        first_visit: whether only the first visit to a pair in each episode counts, or every visit.
+        first_visit: whether only the first visit to an entry in each episode counts, or every visit.
         alpha: a step size, or `None` for sample averages.
+        exploring_starts: whether each episode begins in a random state, with a random action.
     """
 
     acts_before_update: ClassVar[bool] = True
     needs_episodes: ClassVar[bool] = True
 
     first_visit: bool = field(default=True, static=True, check=checks.flag)
-    alpha: schedules.Rate | None = field(default=None, check=schedules.fraction)
+    alpha: schedules.Rate = field(default=None, check=schedules.fraction)
+    exploring_starts: bool = field(default=False, static=True, check=checks.flag)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.exploring_starts and not self.learns_action_values:
+            raise ValueError("A random first action would bias state values. Set action_values=True.")
+
+    @property
+    def starts_at_random(self) -> bool:
+        return self.exploring_starts
 
     @property
     def _in_order(self) -> bool:
-        """Order matters only when one entry takes several constant steps."""
+        """Order matters only when one entry takes several steps of size `alpha`."""
         return self.alpha is not None and not self.first_visit
 
-    def start(self, spec: Spec) -> MonteCarloState:
-        q = super().start(spec)
-        estimates = SampleAverage.start(q) if self.alpha is None else q
-        return MonteCarloState(estimates, Episode.empty(q, spec.max_length, self.first_visit))
+    def start(self, spec: Spec) -> Remembering:
+        table = super().start(spec)
+        return Remembering(Estimates.start(table, self.alpha), Episode.empty(table, spec.max_length, self.first_visit))
 
-    def q(self, state: MonteCarloState) -> Array:
-        return state.estimates.mean if isinstance(state.estimates, SampleAverage) else state.estimates
+    def update(self, state: Remembering, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Remembering]:
+        bootstrap = read(self.table(state), *t.next_entry(self.table(state)))
+        return rng, state._replace(memory=state.memory.add(t, last, bootstrap, self._in_order))
 
-    def update(self, state: MonteCarloState, t: Transition, last: Array, rng: Rng) -> tuple[Rng, MonteCarloState]:
-        visit = Visit(t.state, t.action, t.reward, t.discount)
-        bootstrap = read(self.q(state), t.next_state, t.next_action)
-        return rng, state._replace(episode=state.episode.add(visit, last, bootstrap, self._in_order))
+    def pending(self, state: Remembering) -> Array:
+        return state.memory.waiting > 0
 
-    def pending(self, state: MonteCarloState) -> Array:
-        return state.episode.waiting > 0
+    def drain_learns(self, state: Remembering) -> Array | bool:
+        return state.memory.next_is_ready(self._in_order)
 
-    def drain(self, state: MonteCarloState) -> MonteCarloState:
-        episode, visit, value, ready = state.episode.pop(self._in_order)
-        entry = visit.entry(self.q(state))
-        if isinstance(state.estimates, SampleAverage):
-            return MonteCarloState(updates.sample_average(state.estimates, entry, value), episode)
-        return MonteCarloState(updates.toward(state.estimates, entry, value, jnp.where(ready, self.alpha, 0)), episode)
+    def drain(self, state: Remembering) -> Remembering:
+        episode, visit, value = state.memory.pop(self._in_order)
+        weight = jnp.asarray(self.drain_learns(state), value.dtype)
+        return Remembering(state.estimates.learn(visit.entry(self.table(state)), value, self.alpha, weight), episode)
+
+
+class MonteCarloPrediction(MonteCarlo, Prediction):
+    """Averages the returns of a given policy: V (§5.1), or Q with `action_values=True` (§5.2)."""
+
+    action_values: bool = field(default=False, static=True, check=checks.flag)
+
+    @property
+    def learns_action_values(self) -> bool:
+        return self.action_values
+
+
+class MonteCarloControl(MonteCarlo, Control):
+    """On-policy control with an ε-soft policy (§5.4)."""
+
+
+class MonteCarloES(MonteCarloControl):
+    """Control that is greedy, and explores through its starts (§5.3)."""
+
+    default_epsilon: ClassVar[float] = 0.0
+
+    exploring_starts: bool = field(default=True, static=True, check=checks.flag)

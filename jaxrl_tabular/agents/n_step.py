@@ -1,33 +1,28 @@
-"""The n-step methods of Sutton and Barto's chapter 7."""
+"""The n-step methods of Sutton and Barto's chapter 7. Given a `target`, each is off-policy."""
 
+import abc
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_tabular import schedules, updates
-from jaxrl_tabular.agents.agent import Control, Spec
-from jaxrl_tabular.agents.episode import Visit
+from jaxrl_tabular import schedules
+from jaxrl_tabular.agents.agent import Control, Prediction, Spec, WithTarget
+from jaxrl_tabular.agents.estimates import Deferring, Estimates, Remembering
 from jaxrl_tabular.agents.window import Window
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.core.transition import Transition
-from jaxrl_tabular.updates.targets import back_up
+from jaxrl_tabular.policies import GREEDY, Policy
+from jaxrl_tabular.updates import n_step
+from jaxrl_tabular.updates.n_step import Tail
 
 
-class NStepState(NamedTuple):
-    table: Array
-    window: Window
-    bootstrap: Array
-
-
-class NStepSarsa(Control):
-    """Sarsa that waits for `n` rewards before it bootstraps (§7.2)."""
-
-    acts_before_update: ClassVar[bool] = True
+class NStep(Deferring, WithTarget):
+    """Holds each step until `n` rewards have followed, or the episode has ended."""
 
     n: int = field(default=4, check=checks.whole)
     alpha: schedules.Rate = field(default=0.1, check=schedules.fraction)
@@ -42,22 +37,79 @@ class NStepSarsa(Control):
         room = max(agent._room for agent in agents)
         return [agent._with(_room=room) for agent in agents]
 
-    def start(self, spec: Spec) -> NStepState:
-        window = Window.empty(Visit.blank(spec.dtype), min(self._room or spec.max_length, spec.max_length))
-        return NStepState(super().start(spec), window, jnp.zeros((), spec.dtype))
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.target is not None
 
-    def q(self, state: NStepState) -> Array:
-        return state.table
+    @property
+    def reads_policy(self) -> bool:
+        """Whether the target policy is consulted at the steps in the window."""
+        return self.target is not None
 
-    def update(self, state: NStepState, t: Transition, last: Array, rng: Rng) -> tuple[Rng, NStepState]:
-        window = state.window.push(Visit(t.state, t.action, t.reward, t.discount), self.n, last)
-        return rng, NStepState(state.table, window, read(state.table, t.next_state, t.next_action))
+    @abc.abstractmethod
+    def tail(self, table: Array, last: Transition) -> Tail:
+        """What to bootstrap from after the step `last`."""
 
-    def pending(self, state: NStepState) -> Array:
-        return state.window.due > 0
+    def target_and_ratio(self, table: Array, window: Window) -> tuple[Array, Any]:
+        return n_step.sampled_target(table, window.fold, window.tail, self.target)
 
-    def drain(self, state: NStepState) -> NStepState:
-        target = state.window.fold(lambda step, later: back_up(step.reward, step.discount, later), state.bootstrap)
-        window, oldest = state.window.pop()
-        q = updates.toward(state.table, (oldest.state, oldest.action), target, self.alpha)
-        return NStepState(q, window, state.bootstrap)
+    def start(self, spec: Spec) -> Remembering:
+        table, blank = super().start(spec), Transition.blank(spec.num_actions, spec.dtype)
+        kept = blank.keeping(mask=spec.masked and self.reads_policy, probability=self.needs_probabilities)
+        tail = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.tail, table, blank))
+        window = Window.empty(kept, tail, min(self._room or spec.max_length, spec.max_length))
+        return Remembering(Estimates.start(table, self.alpha), window)
+
+    def update(self, state: Remembering, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Remembering]:
+        return rng, state._replace(memory=state.memory.push(t, self.tail(self.table(state), t), self.n, last))
+
+    def pending(self, state: Remembering) -> Array:
+        return state.memory.due > 0
+
+    def drain(self, state: Remembering) -> Remembering:
+        table = self.table(state)
+        target, ratio = self.target_and_ratio(table, state.memory)
+        window, oldest = state.memory.pop()
+        return Remembering(state.estimates.learn(oldest.entry(table), target, self.alpha, ratio), window)
+
+
+class NStepTD(NStep, Prediction):
+    """Learns state values from `n` rewards and then its own estimate (§7.1, §7.3)."""
+
+    def tail(self, table: Array, last: Transition) -> Tail:
+        return n_step.state_tail(table, last)
+
+
+class NStepSarsa(NStep, Control):
+    """Bootstraps from the action that it takes `n` steps later (§7.2, §7.3)."""
+
+    acts_before_update: ClassVar[bool] = True
+
+    def tail(self, table: Array, last: Transition) -> Tail:
+        return n_step.sampled_tail(table, last, self.target)
+
+
+class NStepExpectedSarsa(NStep, Control):
+    """Bootstraps from the mean over the target's actions `n` steps later (§7.2, §7.3)."""
+
+    def tail(self, table: Array, last: Transition) -> Tail:
+        return n_step.expected_tail(table, last, self.target_policy)
+
+
+class TreeBackup(NStepExpectedSarsa):
+    """Off-policy without importance sampling (§7.5). Unless it is given a `target`, that is greedy."""
+
+    @property
+    def target_policy(self) -> Policy:
+        return GREEDY if self.target is None else self.target
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return False
+
+    @property
+    def reads_policy(self) -> bool:
+        return True
+
+    def target_and_ratio(self, table: Array, window: Window) -> tuple[Array, Any]:
+        return n_step.tree_target(table, window.fold, window.tail, self.target_policy), 1.0

@@ -80,10 +80,9 @@ def _summary(runs: "xr.Dataset") -> Table:
     name, unit = ("reward", "step") if "reward" in runs else ("episode_return", "episode")
     spans = runs[unit].copy(data=np.diff(runs[unit], prepend=0))
     tail = {unit: slice(-max(1, runs.sizes[unit] // 10), None)}
-    scores = [
-        jt.stats.mean_interval((curve * span).sum(unit, skipna=False) / span.sum(), keep=~runs["diverged"])
-        for curve, span in ((runs[name], spans), (runs[name][tail], spans[tail]))
-    ]
+    parts = ((runs[name], spans), (runs[name][tail], spans[tail]))
+    means = ((curve * span).sum(unit, skipna=False) / span.sum() for curve, span in parts)
+    scores = [jt.stats.mean_interval(runs[["diverged"]].assign(score=mean), "score") for mean in means]
     dims = [str(dim) for dim in scores[0]["mean"].dims]
     numbers = (Column(text, justify="right") for text in ("whole run", "last tenth", "truncated", "diverged"))
     table = Table(*dims, *numbers, title=f"Mean {name} over {runs.sizes['seed']:,} seeds, ± 95% interval")

@@ -58,6 +58,17 @@ def fraction(name: str, value: Any) -> Any:
     return number(name, value, 0, 1)
 
 
+def not_negative(name: str, value: Any) -> Any:
+    return number(name, value, 0)
+
+
+def positive(name: str, value: Any) -> Any:
+    value = number(name, value)
+    if not is_traced(value) and value <= 0:
+        raise ValueError(f"{name} must be above 0, got {value}.")
+    return value
+
+
 def whole(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> Any:
     """One whole number in [low, high]. A float such as 1e6 counts as whole."""
     if is_traced(value):
@@ -77,7 +88,7 @@ def policy_table(name: str, value: Any) -> Any:
     """`[S]` actions, or `[S, A]` probabilities. A row of zeros is for a state that is never acted in."""
     if is_traced(value):
         return value
-    table = finite(name, value)
+    table = finite(name, np.asarray(value, float) if np.asarray(value).dtype == bool else value)
     if np.ndim(table) not in (1, 2) or (table < 0).any() or (table.ndim == 1 and (table % 1).any()):
         raise ValueError(f"{name} must be [S] action numbers or [S, A] probabilities, none negative.")
     if table.ndim == 1:

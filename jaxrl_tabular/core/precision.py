@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,6 +19,13 @@ class Count(NamedTuple):
     @classmethod
     def of(cls, value: Any) -> "Count":
         return cls(np.uint32(value >> 32), np.uint32(value & 0xFFFFFFFF))
+
+    @classmethod
+    def below_2_32(cls, value: ArrayLike) -> "Count":
+        return cls(np.uint32(0), jnp.asarray(value, np.uint32))
+
+    def equals(self, other: "Count") -> Array:
+        return (self.low == other.low) & (self.high == other.high)
 
     def plus(self, amount: ArrayLike) -> "Count":
         low = self.low + lax.convert_element_type(amount, np.uint32)
@@ -41,6 +47,11 @@ class Count(NamedTuple):
         return (self.high.astype(np.int64) << 32) | self.low.astype(np.int64)
 
 
+def one_more(count: Array) -> Array:
+    """For counts of one word, which stop at their largest value."""
+    return jnp.minimum(count, np.uint32(2**32 - 2)) + 1
+
+
 class Sum(NamedTuple):
     """A running sum that carries its rounding error into the next addition (Kahan, 1965)."""
 
@@ -57,28 +68,71 @@ class Sum(NamedTuple):
         return Sum(value, (value - self.value) - corrected)
 
 
-class Exact(NamedTuple):
-    """float64 numbers that survive `jit`, which rounds float64 leaves but leaves pairs of uint32 alone."""
+class Scaled(NamedTuple):
+    """A number that is not negative, as `mantissa * 2 ** (32 * exponent)`. Products neither overflow nor vanish."""
 
-    rounded: Any
-    low: Any = None
-    high: Any = None
+    mantissa: Array
+    exponent: Array
 
     @classmethod
-    def of(cls, values: Any) -> "Exact":
+    def of(cls, value: Array) -> "Scaled":
+        return cls(value, jnp.zeros((), np.int32))
+
+    def times(self, factor: Array) -> "Scaled":
+        product = self.mantissa * factor
+        shift = (product > 2.0**32).astype(np.int32) - (product < 2.0**-32).astype(np.int32)
+        return Scaled(product * _power(-shift, product.dtype), self.exponent + shift)
+
+    def aligned(self, other: "Scaled") -> tuple[Array, Array, Array]:
+        """The larger exponent, and the factors that bring each mantissa to it."""
+        own, theirs = (jnp.where(x.mantissa == 0, -(2**30), x.exponent) for x in (self, other))
+        top = jnp.maximum(own, theirs)
+        return top, _power(own - top, self.mantissa.dtype), _power(theirs - top, self.mantissa.dtype)
+
+    def plus(self, other: "Scaled") -> tuple["Scaled", Array]:
+        """The sum, and this number's share of it."""
+        exponent, own_scale, their_scale = self.aligned(other)
+        own = self.mantissa * own_scale
+        total = own + other.mantissa * their_scale
+        return Scaled(total, jnp.where(total > 0, exponent, 0)), own / jnp.where(total > 0, total, 1)
+
+    def applied_to(self, value: Array) -> Array:
+        """The product, as an ordinary number."""
+        product, left = self.mantissa * value, self.exponent
+        for _ in range(2 if value.dtype == np.float32 else 12):
+            shift = jnp.clip(left, -3, 3)
+            product, left = product * _power(shift, value.dtype), left - shift
+        return product
+
+
+def _power(exponent: Array, dtype: DTypeLike) -> Array:
+    """2 ** (32 * exponent), for exponents up to 3; those under −3 give 0."""
+    bits = jnp.maximum(127 + 32 * jnp.maximum(exponent, -4), 0) << 23
+    return lax.bitcast_convert_type(bits, np.float32).astype(dtype)
+
+
+class Exact(NamedTuple):
+    """float64 numbers that survive `jit`, which rounds float64 leaves but leaves their two uint32 words alone.
+
+    Attributes:
+        words: `[…, 2]`. For one number a pair of scalars, so that a grid can vary it like any other.
+    """
+
+    rounded: Any
+    words: Any = None
+
+    @classmethod
+    def of(cls, values: Any, *, rounded: bool = True) -> "Exact":
         if checks.is_traced(values):
             return cls(values)
         exact = np.asarray(values, "<f8")
-        words = exact.reshape(-1, 1).view("<u4").reshape(*exact.shape, 2)
-        return cls(exact.astype(np.float32), words[..., 0], words[..., 1])
+        words = checks.read_only(exact.reshape(-1, 1).view("<u4").reshape(*exact.shape, 2))
+        return cls(exact.astype(np.float32) if rounded else None, words if exact.ndim else tuple(words))
 
     def to_numpy(self) -> np.ndarray:
-        return np.stack([self.low, self.high], axis=-1, dtype="<u4").view("<f8")[..., 0]
+        return np.ascontiguousarray(self.words, "<u4").view("<f8")[..., 0]
 
     def to_jax(self, dtype: DTypeLike) -> Array:
-        if self.low is None or dtype != np.float64:
+        if self.words is None or dtype != np.float64:
             return jnp.asarray(self.rounded, dtype)
-        return lax.bitcast_convert_type(jnp.stack([self.low, self.high], axis=-1), np.float64)
-
-    def map(self, function: Any) -> "Exact":
-        return jax.tree.map(function, self)
+        return lax.bitcast_convert_type(jnp.asarray(self.words), np.float64)

@@ -48,6 +48,11 @@ class Rng(NamedTuple):
         advanced = Rng(a ^ d, b ^ c, c ^ (b << 9), _rotate(d, 11))
         return advanced, _rotate(a + self.d, 7) + a
 
+    def offspring(self, words: Array) -> "Rng":
+        """Independent generators side by side, one for each of `words`."""
+        numbers = jnp.arange(len(words), dtype=np.uint32)
+        return _spread(Rng(*jnp.broadcast_arrays(self.a, words, numbers, self.d)))
+
     def key(self) -> tuple["Rng", Array]:
         """A JAX key, for code that calls `jax.random`."""
         rng, high = self.bits()
@@ -133,7 +138,7 @@ def _pick_among_many(bits: Array, eligible: Array) -> Array:
     index = _passed(counts, rank)
     word = read(words, index)
     rank -= read(jnp.asarray(counts), index) - lax.population_count(word)
-    place = np.uint32(0)
+    place: Any = np.uint32(0)
     for width in (16, 8, 4, 2, 1):
         further = place + np.uint32(width)
         place = jnp.where(lax.population_count(word << (32 - further)) <= rank, further, place)

@@ -19,7 +19,7 @@ from jax.typing import ArrayLike
 MAX_UNROLLED = 16
 
 
-def as_floats(values: ArrayLike) -> Array:
+def as_floats(values: Any) -> Array:
     """A user's table or row as an array. Integers become floats, or updates would be rounded away."""
     array = jnp.asarray(values)
     return array if jnp.issubdtype(array.dtype, np.floating) else array.astype(float)
@@ -34,7 +34,7 @@ def as_mask(mask: ArrayLike | None, num_actions: int) -> Array | None:
     return allowed
 
 
-def read(table: ArrayLike, *index: ArrayLike) -> Array:
+def read(table: Any, *index: ArrayLike) -> Array:
     """The entry or row at `index`."""
     rest = jnp.shape(table)[len(index) :]
     start = _unsigned([*index, *(0 for _ in rest)])
@@ -89,7 +89,7 @@ def total(row: Array) -> Array:
 
 
 class Buffer(NamedTuple):
-    """Numbered slots, each holding one item: a pytree of scalars.
+    """Numbered slots, each holding one item: a pytree of small arrays.
 
     A slot is always written before it is read, so the engine hands a buffer from one run to the next
     without clearing it, and unused capacity costs no time.
@@ -99,7 +99,7 @@ class Buffer(NamedTuple):
 
     @classmethod
     def like(cls, item: Any, capacity: int) -> "Buffer":
-        return cls(jax.tree.map(lambda x: jnp.zeros(capacity, jnp.result_type(x)), item))
+        return cls(jax.tree.map(lambda x: jnp.zeros((capacity, *jnp.shape(x)), jnp.result_type(x)), item))
 
     @property
     def capacity(self) -> int:

@@ -2,14 +2,21 @@
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
 
 class Transition(NamedTuple):
-    """What an update learns from. Every field is a scalar, except `next_mask`.
+    """What an update learns from. Every field is a scalar, except the masks.
 
     Attributes:
         discount: gamma, or 0 on termination. A step cut off by a time limit keeps gamma.
         next_action: the action chosen in `next_state`, for Sarsa.
-        next_mask: `[A]`, true for the actions allowed in `next_state`; `None` allows all.
+        mask, next_mask: `[A]`, true for the actions allowed in `state` and `next_state`; `None` allows all.
+        probability, next_probability: how likely the policy that was followed was to choose `action` and
+            `next_action`, for importance sampling.
     """
 
     state: Any
@@ -19,3 +26,28 @@ class Transition(NamedTuple):
     next_state: Any
     next_action: Any = None
     next_mask: Any = None
+    mask: Any = None
+    probability: Any = None
+    next_probability: Any = None
+
+    @classmethod
+    def blank(cls, num_actions: int, dtype: DTypeLike) -> "Transition":
+        index, number, mask = jnp.zeros((), np.int32), jnp.zeros((), dtype), jnp.ones(num_actions, bool)
+        return cls(index, index, number, number, index, index, mask, mask, number, number)
+
+    def entry(self, table: Array) -> tuple[Any, ...]:
+        """The index of this step's estimate in V or Q."""
+        return (self.state, self.action)[: table.ndim]
+
+    def next_entry(self, table: Array) -> tuple[Any, ...]:
+        return (self.next_state, self.next_action)[: table.ndim]
+
+    def keeping(self, *, action: bool = True, mask: bool = False, probability: bool = False) -> "Transition":
+        """What is worth storing: the state, reward and discount, and whichever else is asked for."""
+        optional = {"action": action, "mask": mask, "probability": probability}
+        kept = {name: getattr(self, name) if wanted else None for name, wanted in optional.items()}
+        return Transition(self.state, reward=self.reward, discount=self.discount, next_state=None, **kept)
+
+    def only(self, like: "Transition") -> "Transition":
+        """The fields that `like` has."""
+        return Transition(*(None if other is None else own for own, other in zip(self, like, strict=True)))

@@ -13,7 +13,8 @@ from jax import Array, lax
 
 from jaxrl_tabular.core.tables import Buffer, read, write
 from jaxrl_tabular.engine import loops, memory
-from jaxrl_tabular.engine.job import MANY, Job, Run, Seed, Shapes
+from jaxrl_tabular.engine.job import Job, Shapes
+from jaxrl_tabular.engine.state import MANY, Run, Seed
 
 SLICE_SECONDS = 0.1
 
@@ -123,7 +124,7 @@ def _advance_queue(chunk: Chunk, queue: _Queue, budget: Array) -> tuple[_Queue, 
             return jax.tree.map(lambda rows, row: write(rows, (done,), row), results, job.results(run))
 
         # Charged for clearing its tables, a brief run in a large problem cannot outstay the budget.
-        budget -= jnp.where(started, 0, min(job.env.num_states * job.env.num_actions // 16, 2**20))
+        budget -= jnp.where(started, 0, job.table_cost)
         return _Queue(done + finished.astype(np.int32), ~finished, run, _if(finished, store, results)), budget
 
     queue, _ = lax.while_loop(lambda c: (c[1] > 0) & (c[0].done < chunk.count), work, (queue, budget))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
-from jaxrl_tabular.engine.plan import SAFETY_CAP
+from jaxrl_tabular.envs.env import SAFETY_CAP
 
 
-def warn(agent: Agent, capped_episodes: Any, diverged: Any) -> None:
+def warn(agent: Agent, capped_episodes: Any, diverged: Any, runs: int = 1) -> None:
     name = type(agent).__name__
     if capped := int(np.sum(capped_episodes)):
         message = (
@@ -17,6 +17,6 @@ def warn(agent: Agent, capped_episodes: Any, diverged: Any) -> None:
             "'truncated_episodes' counts them. Set the env's time_limit to choose the cut yourself."
         )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-    if count := np.count_nonzero(diverged):
-        message = f"{name}: {count:,} of {np.size(diverged):,} runs went non-finite; 'diverged' marks them."
+    if count := int(np.sum(diverged)):
+        message = f"{name}: {count:,} of {runs:,} runs went non-finite; 'diverged' marks them."
         warnings.warn(message, RuntimeWarning, stacklevel=3)

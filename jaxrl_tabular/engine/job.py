@@ -1,7 +1,7 @@
-"""One run: its state, and the moves that take it forward. `loops` puts the moves in order."""
+"""One run's moves. `loops` puts them in order."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,68 +11,17 @@ from jax import Array
 
 from jaxrl_tabular import schedules
 from jaxrl_tabular.agents.agent import Agent, Spec
-from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.core import random, tables
+from jaxrl_tabular.core.precision import Count, one_more
 from jaxrl_tabular.core.pytree import Pytree, field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.curves import Curves, span_of
-from jaxrl_tabular.engine.plan import SAFETY_CAP, Plan
-from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.engine.gauges import Gauges
+from jaxrl_tabular.engine.plan import Plan
+from jaxrl_tabular.engine.state import MANY, Run, Seed, Time
+from jaxrl_tabular.envs.env import SAFETY_CAP, Env
 from jaxrl_tabular.schedules import Clock
-
-MANY = np.int32(2**31 - 1)
-
-
-class Seed(NamedTuple):
-    """A run's generators.
-
-    Attributes:
-        experience: for the env and for the choice of actions.
-        private: for the agent's updates, so that their draws do not disturb the episodes.
-    """
-
-    experience: Rng
-    private: Rng
-
-    @classmethod
-    def of(cls, generator: Callable[[Any, int], Rng], source: Any) -> "Seed":
-        return cls(*(generator(source, stream) for stream in range(len(cls._fields))))
-
-    @classmethod
-    def from_words(cls, words: Array) -> "Seed":
-        return cls(Rng(*words[:4]), Rng(*words[4:]))
-
-
-class Time(NamedTuple):
-    """A run's counters.
-
-    Attributes:
-        age: the steps taken in this episode; 0 between episodes. With no limit to meet, it stops at 1.
-        left: the episodes or steps until the curves get their next point.
-    """
-
-    clock: Clock
-    age: Array
-    left: Array
-
-
-class Run(NamedTuple):
-    """All that changes during a run.
-
-    Attributes:
-        learner: the agent's state.
-        experience, private: the generators, as in `Seed`.
-    """
-
-    learner: Any
-    experience: Rng
-    private: Rng
-    state: Any
-    action: Array
-    terminated: Array
-    time: Time
-    truncations: Count
-    curves: Curves
 
 
 class Shapes(NamedTuple):
@@ -86,23 +35,30 @@ class Job(Pytree):
     env: Env
     agent: Agent
     plan: Plan = field(static=True)
+    gauges: Gauges | None = None
 
-    @classmethod
-    def checked(cls, env: Any, agent: Any, plan: Plan) -> "Job":
-        if not isinstance(env, Env):
-            raise TypeError(f"env must be a problem such as envs.cliff_walking() or from_gymnasium(...), got {env!r}.")
-        if not isinstance(agent, Agent):
-            raise TypeError(f"Expected an agent such as QLearning(), got {agent!r}.")
-        agent.check(env)
-        return cls(env=env, agent=agent, plan=plan)
+    def __post_init__(self) -> None:
+        if not isinstance(self.env, Env):
+            raise TypeError(
+                f"env must be a problem such as envs.cliff_walking() or from_gymnasium(...), got {self.env!r}."
+            )
+        if not isinstance(self.agent, Agent):
+            raise TypeError(f"Expected an agent such as QLearning(), got {self.agent!r}.")
+
+    def prepared(self) -> "Job":
+        """Checked as a whole, and with the exact answers that its metrics need."""
+        self.env.check_length(self.plan.unit)
+        self.agent.check(self.env)
+        env = self.env.starting_anywhere() if self.agent.starts_at_random else self.env
+        return self._with(env=env, gauges=self.gauges and self.gauges.prepared(self.env, self.agent))
 
     def typed(self) -> "Job":
         """With every number in the dtype that it is used in, so that 1 and 1.0 share their compiled code."""
 
         def cast(leaf: Any) -> Any:
             array = leaf if hasattr(leaf, "dtype") else np.asarray(leaf)
-            if jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize >= self.plan.dtype.itemsize:
-                return array if array.dtype == self.plan.dtype else array.astype(self.plan.dtype)
+            if jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize > self.plan.dtype.itemsize:
+                return array.astype(self.plan.dtype)
             return array.astype(np.int32) if array.dtype == np.int64 else array
 
         return jax.tree.map(cast, self)
@@ -122,32 +78,61 @@ class Job(Pytree):
         needs_cap = self.plan.unit == "episode" or self.agent.needs_episodes
         return self.env.time_limit or (SAFETY_CAP if needs_cap else None)
 
+    @property
+    def table_cost(self) -> int:
+        """Going over a whole table, in steps, so that a budget bounds the time."""
+        return min(self.env.num_states * self.env.num_actions // 16, 2**20)
+
     def start(self, seed: Seed) -> Run:
-        max_length = self.episode_limit or self.plan.length
-        if self.plan.unit == "step":
-            max_length = min(max_length, self.plan.length)
-        spec = Spec(self.env.num_states, self.env.num_actions, max_length, self.plan.dtype)
+        env, dtype = self.env, self.plan.dtype
         zero, never = jnp.zeros((), np.int32), Count.of(0)
-        clock = Clock(never, never)
+        max_length = min(self.episode_limit or np.inf, self.plan.length if self.plan.unit == "step" else np.inf)
+        spec = Spec(env.num_states, env.num_actions, env.action_mask(zero) is not None, int(max_length), dtype)
+        outset = jax.tree.map(jnp.asarray, Clock(never, never, never))
+        learner = self.agent.at(outset, outset, dtype).start(spec)
+        experience, state = env.draw_instance(seed.experience, dtype)
         run = Run(
-            learner=schedules.resolve(self.agent, clock, spec.dtype).start(spec),
-            experience=seed.experience,
+            learner=learner,
+            experience=experience,
             private=seed.private,
-            state=self.env.draw_start(seed.experience)[1],
+            state=state,
             action=zero,
+            probability=jnp.ones((), dtype) if self.agent.needs_probabilities else None,
             terminated=jnp.zeros((), bool),
-            time=Time(clock, zero, zero + self.plan.every),
+            time=Time(Clock(never, never), zero, zero + self.plan.every),
+            visits=jnp.zeros(spec[:2], np.uint32) if self._counts_visits else None,
             truncations=never,
             curves=Curves.start(self.plan),
+            readings=self.gauges and self.gauges.start(spec, self.agent.table(learner), state),
         )
         return jax.tree.map(jnp.asarray, run)
+
+    # Within an episode
 
     def between_episodes(self, run: Run) -> Array:
         return run.time.age == 0
 
     def begin_episode(self, run: Run) -> Run:
-        experience, state = self.env.draw_start(run.experience)
-        return self._act(run._replace(experience=experience, state=state))
+        experience, state = self.env.draw_start(run.experience, run.state)
+        run = run._replace(experience=experience, state=state)
+        return self.choose(run, at_random=self.agent.starts_at_random)
+
+    def choose(self, run: Run, at_random: bool = False) -> Run:
+        """Pick the action for the next step."""
+        observation, mask = self._seen(run.state)
+        if at_random:
+            experience, bits = run.experience.bits()
+            return self.chosen(run._replace(experience=experience), random.pick(bits, mask))
+        experience, action = self._agent_now(run).act(run.learner, observation, mask, run.experience)
+        return self.chosen(run._replace(experience=experience), action)
+
+    def chosen(self, run: Run, action: Array) -> Run:
+        run = run._replace(action=action.astype(np.int32))
+        if run.probability is None:
+            return run
+        agent, (observation, mask) = self._agent_now(run), self._seen(run.state)
+        row = agent.row(run.learner, observation, mask)
+        return run._replace(probability=agent.behaviour.probability(run.action, row, mask, observation))
 
     def elapse(self, run: Run, steps: Any) -> Run:
         """Move the counters on. They must already count a step when `step` takes it."""
@@ -157,42 +142,51 @@ class Job(Pytree):
         return run._replace(time=Time(clock._replace(step=clock.step.plus(steps)), age, left))
 
     def steps_until_due(self, run: Run) -> Array:
-        """The steps before a time limit or a point of the curves needs attention."""
-        steps = MANY if self.episode_limit is None else self.episode_limit - run.time.age
-        return jnp.minimum(steps, run.time.left if self.plan.unit == "step" else MANY)
+        """The steps before a time limit, a point of the curves or a checkpoint needs attention."""
+        steps: Any = MANY if self.episode_limit is None else self.episode_limit - run.time.age
+        if self.plan.unit == "step":
+            steps = jnp.minimum(steps, run.time.left)
+            if self.gauges:
+                steps = jnp.minimum(steps, run.readings.next.minus(run.time.clock.step).to_int32())
+        return steps
 
     def step(self, run: Run) -> Run:
         """Take the chosen action, and let the agent learn from it."""
-        before, dtype = run, self.plan.dtype
+        before, dtype, early = run, self.plan.dtype, self.agent.acts_before_update
         experience, (state, reward, terminated) = self.env.draw_step(run.experience, run.state, run.action, dtype)
         curves = run.curves._replace(reward=run.curves.reward.plus(reward))
-        run = run._replace(experience=experience, state=state, terminated=terminated, curves=curves)
-        if self.agent.acts_before_update:
-            run = self._act(run)
+        run = self._tallied(run)._replace(experience=experience, state=state, terminated=terminated, curves=curves)
+        if early:
+            run = self.choose(run)
+        (observation, mask), (next_observation, next_mask) = self._seen(before.state), self._seen(state)
         transition = Transition(
-            before.state,
-            before.action,
-            reward,
-            jnp.where(terminated, 0, self.env.discount(dtype)),
-            state,
-            run.action if self.agent.acts_before_update else None,
-            self._mask(state),
+            state=observation,
+            action=before.action,
+            reward=reward,
+            discount=jnp.where(terminated, 0, self.env.discount(dtype)),
+            next_state=next_observation,
+            next_action=run.action if early else None,
+            next_mask=next_mask,
+            mask=mask,
+            probability=before.probability,
+            next_probability=run.probability if early else None,
         )
-        private, learner = self._learning(run).update(run.learner, transition, self.episode_over(run), run.private)
+        agent = self._agent_now(run, transition)
+        private, learner = agent.update(run.learner, transition, self.episode_over(run), run.private)
         return run._replace(learner=learner, private=private)
 
     def pending(self, run: Run) -> Any:
         return self.agent.pending(run.learner)
 
     def drain(self, run: Run) -> Run:
-        return run._replace(learner=self._learning(run).drain(run.learner))
+        return run._replace(learner=self._agent_now(run).drain(run.learner))
 
     def settle(self, run: Run) -> Run:
         """Choose the next action, unless `step` did.
 
         Either way one is drawn even after an episode's last step, so both kinds of agent use the same draws.
         """
-        return run if self.agent.acts_before_update else self._act(run)
+        return run if self.agent.acts_before_update else self.choose(run)
 
     def episode_over(self, run: Run) -> Array:
         return run.terminated if self.episode_limit is None else run.terminated | (run.time.age >= self.episode_limit)
@@ -201,9 +195,10 @@ class Job(Pytree):
         clock, _, left = run.time
         left = left - 1 if self.plan.unit == "episode" else left
         time = Time(clock._replace(episode=clock.episode.plus(1)), jnp.zeros((), np.int32), left)
-        return run._replace(
-            time=time, terminated=jnp.zeros((), bool), truncations=run.truncations.plus(~run.terminated)
-        )
+        truncations = run.truncations.plus(~run.terminated)
+        return run._replace(time=time, terminated=jnp.zeros((), bool), truncations=truncations)
+
+    # Recording
 
     def point_due(self, run: Run) -> Array:
         return run.time.left == 0
@@ -212,39 +207,75 @@ class Job(Pytree):
         curves = run.curves.close_point(self.plan, run.time.clock)
         return run._replace(curves=curves, time=run.time._replace(left=span_of(self.plan, curves.point)))
 
+    def look_for_checkpoint(self, run: Run) -> Run:
+        return run._replace(readings=run.readings._replace(due=self._elapsed(run).equals(run.readings.next)))
+
+    def measure(self, run: Run) -> Run:
+        assert self.gauges
+        return run._replace(readings=self.gauges.measure(run.readings, self.agent.table(run.learner), run.state))
+
+    def paused(self, run: Run) -> Array:
+        """Whether it takes no step: for good, or until it has been measured."""
+        ended = run.curves.point == self.plan.points
+        return ended | run.readings.due if self.gauges else ended
+
     def finished(self, run: Run) -> Array:
-        return run.curves.point == self.plan.points
+        return self.paused(run) & ~run.readings.due if self.gauges else self.paused(run)
 
     def progress(self, run: Run) -> Array:
         """The share of the run that is done."""
-        return getattr(run.time.clock, self.plan.unit).to_float(np.float32) / float(self.plan.length)
+        return self._elapsed(run).to_float(np.float32) / float(self.plan.length)
 
     def results(self, run: Run) -> dict[str, Any]:
-        tables = self.agent.tables(run.learner)
-        for name in self.plan.record:
-            if name not in tables:
-                raise ValueError(f"{type(self.agent).__name__} has no table {name!r} to record, only {list(tables)}.")
-        finite = jnp.stack([jnp.isfinite(table).all() for table in tables.values()]).all()
+        table = self.agent.table(run.learner)
+        for name in set(self.plan.record) - {self.agent.table_name}:
+            raise ValueError(f"{type(self.agent).__name__} has no table {name!r}, only {self.agent.table_name!r}.")
         return {
             **run.curves.points.slots,
-            **{name: table for name, table in tables.items() if name in self.plan.record},
+            **(run.readings.values.slots if self.gauges else {}),
+            **dict.fromkeys(self.plan.record, table),
             "truncated_episodes": run.truncations,
-            "diverged": ~finite,
+            "diverged": ~jnp.isfinite(table).all(),
         }
 
-    def _act(self, run: Run) -> Run:
-        agent = schedules.resolve(self.agent, run.time.clock, self.plan.dtype)
-        experience, action = agent.act(run.learner, run.state, self._mask(run.state), run.experience)
-        return run._replace(experience=experience, action=action.astype(np.int32))
+    def _elapsed(self, run: Run) -> Count:
+        return getattr(run.time.clock, self.plan.unit)
 
-    def _mask(self, state: Array) -> Array:
-        mask = self.env.action_mask(state)
-        return jnp.ones(self.env.num_actions, bool) if mask is None else mask
+    def _seen(self, state: Any) -> tuple[Array, Array]:
+        """What the agent observes, and the actions that it may take."""
+        observation = self.env.observe(state)
+        mask = self.env.action_mask(observation)
+        return observation, jnp.ones(self.env.num_actions, bool) if mask is None else mask
 
-    def _learning(self, run: Run) -> Agent:
-        """The agent with its schedules as they were when the latest step began."""
-        clock = run.time.clock
-        return schedules.resolve(self.agent, clock._replace(step=clock.step.minus(Count.of(1))), self.plan.dtype)
+    def _tallied(self, run: Run) -> Run:
+        observation = self.env.observe(run.state)
+        if run.visits is not None:
+            entry = observation, run.action
+            run = run._replace(visits=tables.write(run.visits, entry, one_more(tables.read(run.visits, *entry))))
+        return run._replace(
+            readings=self.gauges and self.gauges.count(run.readings, run.state, observation, run.action)
+        )
+
+    # Schedules
+
+    @property
+    def _counts_visits(self) -> bool:
+        return schedules.counts_visits(self.agent.behaviour if self.agent.counts_updates else self.agent)
+
+    def _agent_now(self, run: Run, learning_from: Transition | None = None) -> Agent:
+        """With its policies as they are for the next action, and its step sizes as they were for the last."""
+        acting = run.time.clock
+        learning = acting._replace(step=acting.step.minus(Count.of(1)))
+        if run.visits is not None:
+
+            def visits(*index: Any) -> Count:
+                return Count.below_2_32(tables.total(tables.read(run.visits, *index).ravel()))
+
+            acting = acting._replace(visit=visits(self.env.observe(run.state)))
+            if learning_from is not None:
+                entry = learning_from[: 1 + self.agent.learns_action_values]
+                learning = learning._replace(visit=visits(*entry).minus(Count.of(1)))
+        return self.agent.at(acting, learning, self.plan.dtype)
 
 
 @functools.lru_cache(256)

@@ -1,5 +1,6 @@
 """The two orders in which a run's moves are made. Both make the same moves with the same draws."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,32 +11,23 @@ from jax.custom_batching import custom_vmap
 
 from jaxrl_tabular.engine import xla
 from jaxrl_tabular.engine.gating import gate
-from jaxrl_tabular.engine.job import MANY, Job, Run
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.state import MANY, Run
+
+# A run, and the steps that it may still take in this call.
+Carry = tuple[Run, Array]
 
 
-def advance(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
-    """Take a run forward by up to `budget` steps. Also gives the budget that is left."""
-    return (_in_lockstep if job.plan.strategy == "vmap" else _nested)(job, run, budget)
+def advance(job: Job, run: Run, budget: Array) -> Carry:
+    """Take a run forward by up to `budget` steps."""
+    return (_in_lockstep if job.plan.strategy == "vmap" else _nested)(job, (run, budget))
 
 
-def _nested(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
+def _nested(job: Job, carry: Carry) -> Carry:
     """Loops within loops, as in the textbook, so that a step does nothing but step."""
-
-    def every_move(run: Run) -> Run:
-        return job.drain(job.step(job.begin_episode(run)))
-
-    fused = job.plan.strategy == "scalar" and xla.fits_one_kernel(every_move, run)
-
-    def repeat(most: Any, condition: Callable[[Any], Array], body: Callable[..., Any], state: Any) -> Any:
-        """Apply `body(turn, state)` while `condition(state)` holds, `most` times at most."""
-
-        def turn(carry: tuple[Array, Any]) -> tuple[Array, Any]:
-            def move(state: Any) -> Any:
-                return body(carry[0], state)
-
-            return carry[0] + 1, (xla.in_place(move) if fused else move)(carry[1])
-
-        return lax.while_loop(lambda c: (c[0] < most) & condition(c[1]), turn, (jnp.zeros((), np.int32), state))
+    fused = job.plan.strategy == "scalar"
+    fused = fused and xla.fits_one_kernel(lambda run: job.drain(job.step(job.begin_episode(run))), carry[0])
+    repeat = functools.partial(_repeat, fused)
 
     def step(taken: Array, run: Run) -> Run:
         moved = job.step(job.elapse(run, taken + 1))
@@ -44,24 +36,48 @@ def _nested(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
         # The innermost loop keeps one counter, `taken`. The others catch up after it.
         return job.settle(moved)._replace(time=run.time)
 
-    def stretch(_: Array, carry: tuple[Run, Array]) -> tuple[Run, Array]:
+    def stretch(_: Array, carry: Carry) -> Carry:
         run, budget = carry
-        run = gate(job.between_episodes(run), job.begin_episode, run)
+        if job.plan.unit == "episode":  # Nearly every stretch begins one, so a branch would only cost.
+            run = gate(job.between_episodes(run), job.begin_episode, run)
+        else:
+            _, run = repeat(1, job.between_episodes, lambda _, run: job.begin_episode(run), run)
         taken, run = repeat(jnp.minimum(budget, job.steps_until_due(run)), lambda run: ~run.terminated, step, run)
         return _bookkeeping(job, job.elapse(run, taken), True), budget - taken
 
-    def stretches(carry: tuple[Run, Array]) -> tuple[Run, Array]:
-        return repeat(budget, lambda carry: (carry[1] > 0) & ~job.finished(carry[0]), stretch, carry)[1]
+    def until_paused(carry: Carry) -> Carry:
+        return repeat(MANY, lambda carry: (carry[1] > 0) & ~job.paused(carry[0]), stretch, carry)[1]
 
-    return (xla.one_kernel(stretches) if fused else stretches)((run, budget))
+    def until_finished(carry: Carry, until_paused: Callable[[Carry], Carry], fused: bool) -> Carry:
+        def to_checkpoint(_: Array, carry: Carry) -> Carry:
+            run, budget = until_paused(carry)
+            _, run = _repeat(fused, 1, lambda run: run.readings.due, lambda _, run: job.measure(run), run)
+            return run, budget - job.table_cost
+
+        return _repeat(fused, MANY, lambda carry: (carry[1] > 0) & ~job.finished(carry[0]), to_checkpoint, carry)[1]
+
+    if job.gauges and fused and xla.fits_one_kernel(job.measure, carry[0]):
+        return xla.one_kernel(lambda carry: until_finished(carry, until_paused, True))(carry)
+    inner = xla.one_kernel(until_paused) if fused else until_paused
+    return until_finished(carry, inner, False) if job.gauges else inner(carry)
 
 
-def _in_lockstep(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
-    """One loop without branches, which makes each move that is due once, so no run under `vmap` waits for another."""
+def _repeat(fused: bool, most: Any, condition: Callable[[Any], Array], body: Callable[..., Any], state: Any) -> Any:
+    """Apply `body(turn, state)` while `condition(state)` holds, `most` times at most. Gives the turns too."""
 
-    def turn(carry: tuple[Run, Array]) -> tuple[Run, Array]:
+    def turn(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        move = functools.partial(body, carry[0])
+        return carry[0] + 1, (xla.in_place(move) if fused else move)(carry[1])
+
+    return lax.while_loop(lambda c: (c[0] < most) & condition(c[1]), turn, (jnp.zeros((), np.int32), state))
+
+
+def _in_lockstep(job: Job, carry: Carry) -> Carry:
+    """Without branches: each turn makes each move that is due once, so no run waits for another's episode."""
+
+    def turn(carry: Carry) -> Carry:
         run, budget = carry
-        live = ~job.finished(run)
+        live = ~job.paused(run)
         run = gate(live & job.between_episodes(run), job.begin_episode, run)
         run = gate(live & jnp.logical_not(job.pending(run)), lambda run: job.step(job.elapse(run, 1)), run)
         if job.pending(run) is not False:
@@ -69,12 +85,20 @@ def _in_lockstep(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
             live &= ~job.pending(run)
         return _bookkeeping(job, gate(live, job.settle, run), live), budget - 1
 
-    return lax.while_loop(lambda c: (c[1] > 0) & in_any_run(~job.finished(c[0])), turn, (run, budget))
+    def until(done: Callable[[Run], Array], body: Callable[[Carry], Carry], carry: Carry) -> Carry:
+        return lax.while_loop(lambda carry: (carry[1] > 0) & in_any_run(~done(carry[0])), body, carry)
+
+    def to_checkpoint(carry: Carry) -> Carry:
+        run, budget = until(job.paused, turn, carry)
+        return gate(run.readings.due, job.measure, run), budget - 1
+
+    return until(job.finished, to_checkpoint if job.gauges else turn, carry)
 
 
 def _bookkeeping(job: Job, run: Run, live: Any) -> Run:
     run = gate(live & job.episode_over(run), job.end_episode, run)
-    return gate(live & job.point_due(run), job.close_point, run)
+    run = gate(live & job.point_due(run), job.close_point, run)
+    return gate(live, job.look_for_checkpoint, run) if job.gauges else run
 
 
 @custom_vmap

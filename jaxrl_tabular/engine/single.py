@@ -1,6 +1,6 @@
 """One run, as a pure function."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -12,11 +12,11 @@ from jax.typing import DTypeLike
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.engine import health, loops, memory
-from jaxrl_tabular.engine.job import MANY, Job, Seed
-from jaxrl_tabular.engine.plan import Plan
+from jaxrl_tabular.engine import finishing, health, loops, memory
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.requests import Record, requested
+from jaxrl_tabular.engine.state import MANY, Seed
 from jaxrl_tabular.envs.env import Env
 
 
@@ -27,7 +27,8 @@ def run(
     *,
     episodes: int | None = None,
     steps: int | None = None,
-    record: Sequence[str] | None = None,
+    record: Record = None,
+    checkpoints: int | Iterable[int] | None = None,
     every: int | None = None,
     dtype: DTypeLike = np.float32,
     strategy: str | None = None,
@@ -41,12 +42,13 @@ def run(
     >>> result["episode_return"].shape, result["q"].shape
     ((10,), (48, 4))
     """
-    plan = Plan.checked(episodes, steps, every, record, dtype, strategy)
+    job = Job(env=env, agent=agent, **requested(episodes, steps, record, checkpoints, every, dtype, strategy))
+    plan = job.plan
     if plan.dtype != jax.dtypes.canonicalize_dtype(plan.dtype):
         raise ValueError("dtype=float64 needs JAX's x64 mode here: call run inside `with jax.enable_x64():`.")
     if not isinstance(key, jax.Array) or key.shape != (() if _is_typed(key) else (2,)):
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. Use jax.vmap for several.")
-    job = Job.checked(env, agent, plan)
+    job = job.prepared()
     memory.require(memory.size(job.shapes()), "This run")
     results = _compiled(job.typed(), key)
     if not checks.is_traced(results):
@@ -61,8 +63,7 @@ def _is_typed(key: Array) -> bool:
 @jax.jit
 def _compiled(job: Job, key: Array) -> dict[str, Array]:
     runner = {"scalar": _tuned, "plain": sequential_vmap(_to_the_end), "vmap": _to_the_end}[job.plan.strategy]
-    results = runner(job, Seed.of(Rng.from_key, key))
-    return {name: value.to_int32() if isinstance(value, Count) else value for name, value in results.items()}
+    return finishing.in_jax(job, runner(job, Seed.of(Rng.from_key, key)))
 
 
 def _to_the_end(job: Job, seed: Seed) -> dict[str, Any]:

@@ -11,14 +11,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.engine import finishing
 from jaxrl_tabular.engine.chunks import SLICE_SECONDS, Batcher, Chunk, OneAfterAnother, SideBySide
-from jaxrl_tabular.engine.job import Job, Seed
+from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import default_device
+from jaxrl_tabular.engine.state import Seed
 
 # Receives each finished chunk, on a worker thread: its runs' jobs and seeds, by position, and their results.
 Collect = Callable[[np.ndarray, np.ndarray, dict[str, np.ndarray]], None]
+
+# The seed numbers. A count stays a range, so that memory need not grow with it.
+Seeds = range | np.ndarray
 
 _SHORTEST_CALL = 0.005
 
@@ -33,7 +37,7 @@ def default_workers() -> int:
 class Group:
     """Jobs that differ only in single numbers, so that one chunk can mix them. Runs count job by job."""
 
-    def __init__(self, members: dict[int, Job], seeds: np.ndarray, workers: int, device: Any) -> None:
+    def __init__(self, members: dict[int, Job], seeds: Seeds, workers: int, device: Any) -> None:
         self.positions, self.seeds, self.taken = np.array(list(members)), seeds, 0
         self.job, self.size = members[self.positions[0]].typed(), len(members) * len(seeds)
         self.kind: type[Batcher] = SideBySide if self.job.plan.strategy == "vmap" else OneAfterAnother
@@ -55,15 +59,20 @@ class Group:
 
         member, seed = np.divmod(np.arange(first, first + count), len(self.seeds))
         numbers = jax.tree.map(lambda column: padded(column[member]), self.numbers)
-        words = padded(np.stack(jax.tree.leaves(Seed.of(Rng.from_seeds, self.seeds[seed])), axis=1))
+        words = padded(
+            np.stack(
+                jax.tree.leaves(Seed.of(Rng.from_seeds, seed if isinstance(self.seeds, range) else self.seeds[seed])),
+                axis=1,
+            )
+        )
         return self.positions[member], seed, Chunk(self.arrays, numbers, words, np.int32(count))
 
 
 class Crew:
     """Threads that run each job with each seed, from when the `with` block is entered until it is left."""
 
-    def __init__(self, jobs: Sequence[Job], seeds: np.ndarray, workers: int, collect: Collect) -> None:
-        self.workers, self.collect, self.device = workers, collect, default_device()
+    def __init__(self, jobs: Sequence[Job], seeds: Seeds, workers: int, collect: Collect) -> None:
+        self.jobs, self.workers, self.collect, self.device = jobs, workers, collect, default_device()
         self.x64 = jobs[0].plan.dtype == np.float64
         alike: dict[Any, dict[int, Job]] = {}
         for position, job in enumerate(jobs):
@@ -123,9 +132,7 @@ class Crew:
                     return
             runs_per_second = count / (time.perf_counter() - began)
             results = jax.tree.map(lambda rows: np.asarray(rows)[: len(jobs)], batcher.results(chunk))  # noqa: B023
-            self.collect(
-                jobs, seeds, {name: x.to_int64() if isinstance(x, Count) else x for name, x in results.items()}
-            )
+            self.collect(jobs, seeds, finishing.on_host(self.jobs, jobs, results))
 
     def take(self, group: Group, runs_per_second: float) -> tuple[int, int]:
         """The first of a thread's next runs, and how many they are."""

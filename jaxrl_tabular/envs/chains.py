@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxrl_tabular.core import checks
+from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
 
@@ -27,4 +28,4 @@ def maximization_bias(actions: int = 10, *, gamma: float = 1.0, time_limit: int 
     """
     in_a = [[(1.0, 1, 0.0, False)], [(1.0, 0, 0.0, True)]]
     in_b = [[(1.0, 1, -0.1, True, 1.0)]] * checks.whole("actions", actions, high=10**5)
-    return MDP([in_a, in_b], gamma=gamma, time_limit=time_limit)
+    return MDP([in_a, in_b], gamma=gamma, time_limit=time_limit, layout=Layout.line("state", ("A", "B")))

@@ -3,6 +3,7 @@
 import abc
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
@@ -10,6 +11,9 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import Pytree, field
 from jaxrl_tabular.core.random import Rng
+
+# Ends an episode that has no time limit. A random walk on the cliff grid averages 6,500 steps.
+SAFETY_CAP = 2**20
 
 
 class Step(NamedTuple):
@@ -31,22 +35,37 @@ class Env(Pytree, abc.ABC):
 
     def reset(self, key: Array) -> Any:
         """A start state."""
-        return self.draw_start(Rng.from_key(key))[1]
+        return self.draw_start(*self.draw_instance(Rng.from_key(key), np.float32))[1]
 
     def step(self, key: Array, state: Any, action: ArrayLike) -> Step:
         """The next state, the reward, and whether the episode terminated. Ignores `time_limit`; never resets."""
         return self.draw_step(Rng.from_key(key), state, action, np.float32)[1]
 
-    def action_mask(self, state: ArrayLike) -> Array | None:
-        """`[A]`, true for the actions allowed in `state`; `None` if all always are."""
+    def observe(self, state: Any) -> Array:
+        """The number of `state`, which is all that an agent sees of it."""
+        return state
+
+    def action_mask(self, observation: ArrayLike) -> Array | None:
+        """`[A]`, true for the actions allowed; `None` if all always are."""
         return None
+
+    def check_length(self, unit: str) -> None:
+        """Raise if a run cannot be measured in that unit, `"episode"` or `"step"`."""
+
+    def starting_anywhere(self) -> "Env":
+        """With episodes that begin in any state, for exploring starts."""
+        raise TypeError(f"Exploring starts need a transition table, which {type(self).__name__} does not have.")
+
+    def draw_instance(self, rng: Rng, dtype: DTypeLike) -> tuple[Rng, Any]:
+        """The state before a run's first episode, with whatever is drawn once for the whole run."""
+        return rng, jnp.zeros((), np.int32)
 
     @abc.abstractmethod
     def discount(self, dtype: DTypeLike) -> Array:
         """gamma, for compiled code."""
 
     @abc.abstractmethod
-    def draw_start(self, rng: Rng) -> tuple[Rng, Any]:
+    def draw_start(self, rng: Rng, previous: Any) -> tuple[Rng, Any]:
         """`reset`, on a run's own generator."""
 
     @abc.abstractmethod

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -9,9 +10,11 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.core import checks, random
 from jaxrl_tabular.core.precision import Exact
+from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.lotteries import Lotteries
 from jaxrl_tabular.envs.outcomes import Outcomes
 
@@ -24,6 +27,7 @@ class MDP(Env):
             Gymnasium's `P` does. A fifth number adds Gaussian noise of that standard deviation to the reward.
         start: the start state, or `[S]` probabilities.
         mask: `[S, A]`, true for the actions allowed. By default, those that have outcomes.
+        layout: how to draw it.
 
     >>> coin = MDP([[[(0.5, 0, 1.0, False), (0.5, 0, 0.0, True)]]], gamma=0.9)
     >>> coin
@@ -31,6 +35,7 @@ class MDP(Env):
     """
 
     mask: Any
+    _layout: Layout | None = field(static=True)
     _gamma: Exact
     _transitions: Lotteries
     _probability: Exact
@@ -50,6 +55,7 @@ class MDP(Env):
         gamma: float = 1.0,
         time_limit: int | None = None,
         mask: ArrayLike | None = None,
+        layout: Layout | None = None,
     ) -> None:
         table = outcomes if isinstance(outcomes, Outcomes) else Outcomes.from_lists(outcomes)
         if not table.counts.size:
@@ -58,9 +64,6 @@ class MDP(Env):
         if allowed.shape != table.counts.shape:
             raise ValueError(f"mask must have shape {table.counts.shape}, got {allowed.shape}.")
         table = table.cleaned(allowed)
-        start_state, start_probability = _start_distribution(start, len(allowed))
-        for state in np.flatnonzero(~allowed.any(axis=1) & _entered(table, start_state))[:1]:
-            raise ValueError(f"State {state} has no action, but an episode can be in it.")
         vars(self).update(
             num_states=allowed.shape[0],
             num_actions=allowed.shape[1],
@@ -68,16 +71,33 @@ class MDP(Env):
             mask=None if allowed.all() else checks.read_only(allowed),
             _gamma=Exact.of(checks.fraction("gamma", gamma)),
             _transitions=Lotteries.of(table.probability, table.counts.ravel()),
-            _probability=Exact.of(table.probability),
+            _probability=Exact.of(table.probability, rounded=False),
             _next_state=checks.read_only(table.next_state),
             _reward=Exact.of(table.reward),
             _reward_std=table.reward_std,
             _terminated=checks.read_only(table.terminated),
-            _starts=Lotteries.of(start_probability, np.array([len(start_state)])),
-            _start_state=start_state,
-            _start_probability=Exact.of(start_probability),
+            _layout=layout,
         )
+        vars(self).update(self._start_fields(start))
         self.__post_init__()
+
+    def _start_fields(self, start: ArrayLike) -> dict[str, Any]:
+        states, probability = _start_distribution(start, self.num_states)
+        if self.mask is not None:
+            entered = np.zeros(self.num_states, bool)
+            entered[states] = entered[self._next_state[~self._terminated]] = True
+            for state in np.flatnonzero(entered & ~self.allowed.any(axis=1))[:1]:
+                raise ValueError(f"State {state} has no action, but an episode can be in it.")
+        lotteries = Lotteries.of(probability, np.array([len(states)]))
+        return {
+            "_starts": lotteries,
+            "_start_state": states,
+            "_start_probability": Exact.of(probability, rounded=False),
+        }
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout or Layout.line("state", range(self.num_states))
 
     @property
     def gamma(self) -> Any:
@@ -111,12 +131,30 @@ class MDP(Env):
         # Imported here to keep `import jaxrl_tabular` quick.
         from scipy.sparse import csgraph, csr_array
 
-        table, origin = self.outcomes, self.num_states
-        onward = ~table.terminated
-        tails = np.concatenate([table.pair[onward] // self.num_actions, np.full(len(self._start_state), origin)])
-        heads = np.concatenate([table.next_state[onward], self._start_state])
-        graph = csr_array((np.ones(len(tails), bool), (tails, heads)), shape=(origin + 1, origin + 1))
+        # One more node leads to the start states, and takes every step that terminates.
+        origin = self.num_states
+        heads = np.concatenate(
+            [np.where(self._terminated, origin, self._next_state), self._start_state], dtype=np.int32
+        )
+        first = np.append(np.asarray(self._transitions.first)[:: self.num_actions], len(heads)).astype(np.int32)
+        graph = csr_array((np.ones(len(heads)), heads, first), shape=(origin + 1, origin + 1))
         return np.isin(np.arange(origin), csgraph.breadth_first_order(graph, origin, return_predecessors=False))
+
+    @property
+    def terminal(self) -> np.ndarray:
+        """`[S]`, true for the states that an episode can end in but never act in. Their value is 0."""
+        table, live = self.outcomes, self.live
+        taken = np.repeat((live[:, None] & self.allowed).ravel(), table.counts.ravel()) & (table.probability > 0)
+        return np.isin(np.arange(self.num_states), table.next_state[taken & table.terminated]) & ~live
+
+    def starting_at(self, start: ArrayLike) -> Self:
+        """The same problem with another start state, or `[S]` probabilities."""
+        return self._with(**self._start_fields(start))
+
+    def starting_anywhere(self) -> Self:
+        if checks.is_traced(self):
+            raise TypeError("Exploring starts are worked out before the run, so close over the env; do not trace it.")
+        return self.starting_at(self.live / self.live.sum())
 
     def policy_probs(self, policy: ArrayLike, name: str = "policy") -> np.ndarray:
         """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""
@@ -147,13 +185,13 @@ class MDP(Env):
         shape = f"num_states={self.num_states}, num_actions={self.num_actions}"
         return f"MDP({shape}, gamma={self.gamma}, time_limit={self.time_limit})"
 
-    def action_mask(self, state: ArrayLike) -> Array | None:
-        return None if self.mask is None else read(self.mask, state)
+    def action_mask(self, observation: ArrayLike) -> Array | None:
+        return None if self.mask is None else read(self.mask, observation)
 
     def discount(self, dtype: DTypeLike) -> Array:
         return self._gamma.to_jax(dtype)
 
-    def draw_start(self, rng: Rng) -> tuple[Rng, Array]:
+    def draw_start(self, rng: Rng, previous: Any) -> tuple[Rng, Array]:
         rng, drawn = self._starts.draw(rng, 0)
         return rng, read(self._start_state, drawn)
 
@@ -162,7 +200,7 @@ class MDP(Env):
             checks.whole(name, index, 0, size - 1)
         pair = lax.convert_element_type(state, np.int32) * self.num_actions + jnp.asarray(action, np.int32)
         rng, drawn = self._transitions.draw(rng, pair)
-        reward = self._reward.map(lambda column: read(column, drawn)).to_jax(dtype)
+        reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)
         if self._reward_std is not None:
             rng, bits = rng.bits()
             reward += read(self._reward_std, drawn).astype(dtype) * random.normal(bits, dtype)
@@ -178,9 +216,3 @@ def _start_distribution(start: ArrayLike, num_states: int) -> tuple[np.ndarray, 
         raise ValueError(f"start must be a state, or {num_states} probabilities that sum to 1.")
     states = np.flatnonzero(probability).astype(np.int32)
     return states, probability[states] / probability.sum()
-
-
-def _entered(table: Outcomes, start_state: np.ndarray) -> np.ndarray:
-    entered = np.zeros(len(table.counts), bool)
-    entered[start_state] = entered[table.next_state[~table.terminated]] = True
-    return entered

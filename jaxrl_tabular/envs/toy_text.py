@@ -3,6 +3,8 @@
 from typing import Any
 
 from jaxrl_tabular.core import checks
+from jaxrl_tabular.envs.gridworlds import CLIFF
+from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 
 
@@ -38,7 +40,7 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
         raise ValueError(f"{name} has no initial_state_distrib. Use MDP(env.unwrapped.P, start=...).")
     if getattr(task, "fickle_passenger", False):
         raise ValueError("Taxi's transition table leaves out the fickle passenger. Set fickle_passenger=False.")
-    return MDP(task.P, start=task.initial_state_distrib, gamma=gamma, time_limit=_time_limit(env))
+    return MDP(task.P, start=task.initial_state_distrib, gamma=gamma, time_limit=_time_limit(env), layout=_layout(task))
 
 
 def toy_text_ids() -> list[str]:
@@ -53,6 +55,15 @@ def import_gymnasium() -> Any:
     except ImportError as error:
         raise ImportError("Gymnasium tasks need Gymnasium: pip install gymnasium") from error
     return gymnasium
+
+
+def _layout(task: Any) -> Layout | None:
+    kind = type(task).__name__
+    if kind == "FrozenLakeEnv":
+        return Layout.map([b"".join(row).decode().replace("F", " ") for row in task.desc], ("←", "↓", "→", "↑"))
+    if kind == "TaxiEnv":
+        return Layout.line("state", range(len(task.P)), ("south", "north", "east", "west", "pick up", "drop off"))
+    return CLIFF if kind == "CliffWalkingEnv" else None
 
 
 def _choices() -> str:

@@ -49,15 +49,34 @@ class Grid:
         jobs: list[Job] = []
         cells = np.empty(self.shape, np.intp)
         for row, (name, base) in enumerate(self.bases.items()):
-            variants = [base]
-            for axis in self.axes:
-                if name in axis.paths:
-                    variants = [_changed(job, axis.paths[name], value) for job in variants for value in axis.values]
+            own = [axis for axis in self.axes if name in axis.paths]
+            envs, agents = (_variants(base, part, own, name) for part in ("env", "agent"))
+            together = type(base.agent).compiled_together(list(agents.values()))
+            agents = dict(zip(agents, together, strict=True))
+            variants = []
+            for index in np.ndindex(*(len(axis.values) for axis in own)):
+                env, agent = (
+                    tuple(i for i, x in zip(index, own, strict=True) if x.paths[name][0] == part)
+                    for part in ("env", "agent")
+                )
+                variants.append(base._with(env=envs[env], agent=agents[agent]).prepared())
             shape = [len(axis.values) if name in axis.paths else 1 for axis in self.axes]
             cells[row] = len(jobs) + np.arange(len(variants)).reshape(shape)
-            agents = type(base.agent).compiled_together([job.agent for job in variants])
-            jobs += [Job.checked(job.env, agent, job.plan) for job, agent in zip(variants, agents, strict=True)]
+            jobs += variants
         return jobs, cells
+
+
+def _variants(base: Job, part: str, axes: list[Axis], agent_name: str) -> dict[tuple[int, ...], Any]:
+    """The job's env or agent for each combination of its own values. Each is made once, and so solved once."""
+    variants: dict[tuple[int, ...], Any] = {(): getattr(base, part)}
+    for axis in axes:
+        owner, *path = axis.paths[agent_name]
+        if owner == part:
+            values = list(enumerate(axis.values))
+            variants = {
+                (*index, i): _changed(x, tuple(path), value) for index, x in variants.items() for i, value in values
+            }
+    return variants
 
 
 def named(agents: Any) -> dict[str, Agent]:
@@ -96,7 +115,8 @@ def _settings(owner: Pytree, path: Path) -> Iterator[tuple[Path, Any]]:
 def _paths(key: str, bases: dict[str, Job]) -> dict[str, Path]:
     """A key is the end of a path: "alpha", "agent.alpha", "temperature" or "policy.temperature"."""
     parts = tuple(str(key).split("."))
-    paths, given, known = {}, {}, {}
+    paths, given = {}, {}
+    known: dict[str, None] = {}
     for name, job in bases.items():
         settings = dict([*_settings(job.agent, ("agent",)), *_settings(job.env, ("env",))])
         known |= {path[-1]: None for path in settings}
@@ -119,7 +139,8 @@ def _paths(key: str, bases: dict[str, Job]) -> dict[str, Path]:
 
 
 def _same(x: Any, y: Any) -> bool:
-    alike = jax.tree.structure(x) == jax.tree.structure(y)
+    structures: Any = map(jax.tree.structure, (x, y))
+    alike = len(set(structures)) == 1
     return alike and all(map(np.array_equal, jax.tree.leaves(x), jax.tree.leaves(y)))
 
 

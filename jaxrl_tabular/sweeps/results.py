@@ -1,12 +1,10 @@
-"""Gathering the runs of a sweep into a labelled dataset."""
+"""Labelling the arrays of a sweep."""
 
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
-from jaxrl_tabular.core.precision import Count
-from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import CURVES, default_device
 from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.version import __version__
@@ -14,43 +12,27 @@ from jaxrl_tabular.version import __version__
 if TYPE_CHECKING:
     import xarray as xr
 
-_TABLE_DIMS = {"q": ("state", "action"), "v": ("state",)}
 
-
-class Rows:
-    """Every run's results, as arrays of `[job, seed, …]`."""
-
-    def __init__(self, job: Job, jobs: int, seeds: int) -> None:
-        self.arrays = {}
-        for name, like in job.shapes().results.items():
-            shape, dtype = (like.low.shape, np.int64) if isinstance(like, Count) else (like.shape, like.dtype)
-            self.arrays[name] = np.empty((jobs, seeds, *shape), dtype)
-
-    def collect(self, jobs: np.ndarray, seeds: np.ndarray, results: dict[str, np.ndarray]) -> None:
-        for name, rows in results.items():
-            self.arrays[name][jobs, seeds] = rows
-
-
-def dataset(rows: Rows, grid: Grid, cells: np.ndarray, seeds: np.ndarray) -> "xr.Dataset":
-    """With the dimension `agent`, even for one."""
+def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds: np.ndarray | None) -> "xr.Dataset":
+    """From arrays of `[job, …]`. It has the dimension `agent`, even for one, and `seed` if `seeds` are given."""
     import xarray as xr
 
     job = next(iter(grid.bases.values()))
-    plan = job.plan
-    coords: dict[str, Any] = {
-        "agent": list(grid.bases),
-        **{axis.name: axis.labels for axis in grid.axes},
-        "seed": seeds,
-    }
-    inner = _TABLE_DIMS | dict.fromkeys(CURVES[plan.unit], (plan.unit,))
+    plan, metrics = job.plan, job.gauges.metrics if job.gauges else {}
+    outer: dict[str, Any] = {"agent": list(grid.bases), **{axis.name: axis.labels for axis in grid.axes}}
+    outer |= {} if seeds is None else {"seed": seeds}
+    time = dict.fromkeys(CURVES[plan.unit], (plan.unit,)) | dict.fromkeys(metrics, ("checkpoint",))
     variables = {}
-    for name in sorted(rows.arrays, key=lambda name: (name not in CURVES[plan.unit], name != CURVES[plan.unit][0])):
-        array = rows.arrays[name]
+    for name in sorted(arrays, key=lambda name: (name not in CURVES[plan.unit][:1], name not in time)):
+        array = arrays[name]
         # Copied only if some job fills several cells.
         array = array.reshape(*cells.shape, *array.shape[1:]) if len(array) == cells.size else array[cells]
-        variables[name] = ((*coords, *inner.get(name, ())), array)
-    runs = xr.Dataset(variables, coords | {plan.unit: plan.point_ends})
+        dims = (*outer, *time.get(name, time.get(name.removesuffix("_std"), ())), "state", "action")
+        variables[name] = (dims[: array.ndim], array)
+    runs = xr.Dataset(variables, outer | {plan.unit: plan.point_ends})
     runs = runs.assign_coords({dim: np.arange(runs.sizes[dim]) for dim in ("state", "action") if dim in runs.dims})
+    if job.gauges:
+        runs = runs.assign_coords(checkpoint=("checkpoint", job.gauges.checkpoints, {"units": f"{plan.unit}s"}))
     return runs.assign_attrs(
         env=repr(job.env),
         agents="; ".join(f"{name}: {base.agent!r}" for name, base in grid.bases.items()),

@@ -1,7 +1,7 @@
 """Many runs in one call."""
 
 import importlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,14 +10,15 @@ from jax.typing import DTypeLike
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.engine import health, memory
+from jaxrl_tabular.engine import finishing, health, memory
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.plan import Plan
-from jaxrl_tabular.engine.workers import Crew, default_workers
+from jaxrl_tabular.engine.requests import Record, requested
+from jaxrl_tabular.engine.workers import Crew, Seeds, default_workers
 from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed
 from jaxrl_tabular.sweeps.grid import Grid, named
 from jaxrl_tabular.sweeps.progress import progress_bar
-from jaxrl_tabular.sweeps.results import Rows, dataset
+from jaxrl_tabular.sweeps.results import dataset
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +32,9 @@ def sweep(
     episodes: int | None = None,
     steps: int | None = None,
     grid: Mapping[str, Any] | None = None,
-    record: Sequence[str] | None = None,
+    record: Record = None,
+    checkpoints: int | Iterable[int] | None = None,
+    per_seed: bool = True,
     every: int | None = None,
     dtype: DTypeLike = np.float32,
     strategy: str | None = None,
@@ -46,7 +49,11 @@ def sweep(
         episodes, steps: the length of each run; give one. With `episodes`, the curves are `episode_return` and
             `episode_length`. With `steps`, they are `reward` per step and the `episodes` completed.
         grid: settings of the agents or the env, each with a list of values. Each key becomes a dimension.
-        record: what to keep beside the curves: the final tables `"q"` or `"v"`.
+        record: what to keep beside the curves: the final tables `"q"` or `"v"`; metrics by name, such as
+            `"rms_error"`; or a dict that names `metrics` objects.
+        checkpoints: when metrics are read: how many times, evenly spaced (100 by default), or a list of counts of
+            episodes or steps. They are also read at 0, before any learning.
+        per_seed: if false, keep only the mean over seeds of each variable, and its standard deviation as `…_std`.
         every: how many episodes or steps each point of a curve averages. By default one episode, or as few
             steps as give at most 1,000 points.
         dtype: of the tables and curves; float32 or float64.
@@ -60,34 +67,43 @@ def sweep(
     >>> runs["episode_return"].sizes
     Frozen({'alpha': 2, 'seed': 10, 'episode': 50})
     """
-    plan = Plan.checked(episodes, steps, every, record, dtype, strategy)
+    request = requested(episodes, steps, record, checkpoints, every, dtype, strategy)
     workers = default_workers() if workers is None else checks.whole("workers", workers, high=4096)
-    seed_numbers = _seed_numbers(seeds)
-    with jax.enable_x64(plan.dtype == np.float64):
-        layout = Grid({name: Job.checked(env, agent, plan) for name, agent in named(agents).items()}, grid)
-        jobs, cells = layout.jobs()
-        kept = cells.size + (len(jobs) if len(jobs) < cells.size else 0)
-        working = max(memory.size(jobs[row.flat[-1]].shapes()) for row in cells[:, None])
-        result = kept * len(seed_numbers) * memory.size(jobs[0].shapes().results)
-        memory.require(result + workers * working, "This sweep")
-        rows = Rows(jobs[0], len(jobs), len(seed_numbers))
+    numbers, keeper = _seed_numbers(seeds), PerSeed if checks.flag("per_seed", per_seed) else OverSeeds
+    layout = Grid({name: Job(env=env, agent=agent, **request) for name, agent in named(agents).items()}, grid)
+    jobs, cells = layout.jobs()
+    with jax.enable_x64(request["plan"].dtype == np.float64):
+        shapes, working = _common_shapes(jobs, cells)
+    copies = cells.size + (len(jobs) if len(jobs) < cells.size else 0)
+    memory.require(copies * keeper.bytes_per_job(shapes, len(numbers)) + workers * working, "This sweep")
+    collector = keeper(shapes, len(jobs), len(numbers))
 
-    seed_array = np.asarray(seed_numbers)
-    with progress_bar(f"{len(jobs) * len(seed_array):,} runs", progress) as report:
-        with Crew(jobs, seed_array, workers, rows.collect) as crew:
-            # Half a second, the first time, that is better spent while the threads compile.
-            importlib.import_module("xarray")
-            crew.wait(report)
+    with (
+        progress_bar(f"{len(jobs) * len(numbers):,} runs", progress) as report,
+        Crew(jobs, numbers, workers, collector.collect) as crew,
+    ):
+        # Half a second, the first time, that is better spent while the threads compile.
+        importlib.import_module("xarray")
+        crew.wait(report)
 
-    for row in cells[:, None]:
-        own = np.unique(row)
-        unlimited = [i for i in own if jobs[i].env.time_limit is None]
-        health.warn(jobs[own[0]].agent, rows.arrays["truncated_episodes"][unlimited], rows.arrays["diverged"][own])
-    runs = dataset(rows, layout, cells, seed_array)
+    arrays = collector.arrays()
+    for own in map(np.unique, cells[:, None]):
+        capped = arrays["truncated_episodes"][[i for i in own if jobs[i].env.time_limit is None]]
+        health.warn(jobs[own[0]].agent, capped, arrays["diverged"][own], len(own) * len(numbers))
+    runs = dataset(arrays, layout, cells, np.asarray(numbers) if per_seed else None)
     return runs if isinstance(agents, Mapping) else runs.squeeze("agent", drop=True)
 
 
-def _seed_numbers(seeds: Any) -> Sequence[int] | np.ndarray:
+def _common_shapes(jobs: list[Job], cells: np.ndarray) -> tuple[dict[str, Any], int]:
+    """What each run returns, and the most bytes that one needs meanwhile."""
+    samples = [jobs[i] for i in np.unique([[row.flat[0], row.flat[-1]] for row in cells[:, None]])]
+    shapes, *others = map(finishing.shapes, samples)
+    for name in (name for other in others for name in shapes if other[name].shape != shapes[name].shape):
+        raise ValueError(f"{name!r} would not have one shape throughout this sweep. Sweep those settings apart.")
+    return shapes, max(memory.size(job.shapes()) for job in samples)
+
+
+def _seed_numbers(seeds: Any) -> Seeds:
     if not isinstance(seeds, Iterable) or getattr(seeds, "ndim", 1) == 0:
         return range(checks.whole("seeds", seeds, high=2**32))
     numbers = np.asarray(seeds if hasattr(seeds, "ndim") else list(seeds))

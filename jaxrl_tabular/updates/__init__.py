@@ -1,9 +1,11 @@
-"""The learning rules, as pure functions of one transition: table in, table out.
+"""The learning rules, as pure functions: table in, table out.
 
 Tables are plain `[S]` or `[S, A]` arrays. Everything here works under `jit`, `vmap` and `scan`.
 """
 
 from jaxrl_tabular.updates.batches import batch
+from jaxrl_tabular.updates.importance import WeightedAverage
+from jaxrl_tabular.updates.n_step import n_step_expected_sarsa, n_step_sarsa, n_step_td, tree_backup
 from jaxrl_tabular.updates.one_step import (
     double_q_learning,
     double_q_learning_error,
@@ -17,15 +19,22 @@ from jaxrl_tabular.updates.one_step import (
     td0_error,
 )
 from jaxrl_tabular.updates.targets import SampleAverage, n_step_return, sample_average, toward
+from jaxrl_tabular.updates.whole_episode import monte_carlo, off_policy_monte_carlo
 
 __all__ = [
     "SampleAverage",
+    "WeightedAverage",
     "batch",
     "double_q_learning",
     "double_q_learning_error",
     "expected_sarsa",
     "expected_sarsa_error",
+    "monte_carlo",
+    "n_step_expected_sarsa",
     "n_step_return",
+    "n_step_sarsa",
+    "n_step_td",
+    "off_policy_monte_carlo",
     "q_learning",
     "q_learning_error",
     "sample_average",
@@ -34,4 +43,5 @@ __all__ = [
     "td0",
     "td0_error",
     "toward",
+    "tree_backup",
 ]

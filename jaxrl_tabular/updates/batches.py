@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -14,7 +13,7 @@ from jaxrl_tabular import policies, schedules
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.tables import as_floats, read
 from jaxrl_tabular.core.transition import Transition
-from jaxrl_tabular.updates import one_step
+from jaxrl_tabular.updates import inputs, one_step
 
 Rule = Callable[..., Array]
 
@@ -78,7 +77,7 @@ def _in_sequence(rule: Rule, table: Array, items: Any, alpha: Array, weights: Ar
 def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array, options: Any) -> Array:
     def error_of_any_rule(item: Any) -> Array:
         transition, key = item
-        entry = one_step.entry_of(table, transition)
+        entry = transition.entry(table)
         return read(rule(table, transition, 1.0, **options, **key), *entry) - read(table, *entry)
 
     if rule in _ERRORS:
@@ -86,7 +85,7 @@ def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array,
     else:
         # Not vmap, which would hold one table for each transition.
         errors = lax.map(error_of_any_rule, items)
-    entries = one_step.entry_of(table, items[0])
+    entries = items[0].entry(table)
     weight = jnp.zeros_like(table).at[entries].add(weights)
     error = jnp.zeros_like(table).at[entries].add(jnp.where(weights > 0, weights * errors, 0))
     return table + jnp.asarray(alpha, table.dtype) * error / jnp.where(weight > 0, weight, 1)
@@ -96,27 +95,13 @@ _COMBINERS = {"sequential": _in_sequence, "mean": _by_mean}
 
 
 def _aligned(table: Array, transitions: Transition, weights: ArrayLike | None) -> tuple[Transition, Array]:
-    """Every field with the batch as its first axis, and the padding blanked."""
-    if np.ndim(transitions.state) != 1:
-        raise ValueError(f"batch takes Transition fields of shape [B], got state of {np.shape(transitions.state)}.")
-    size = len(transitions.state)
-
-    def along_batch(name: str, values: Any) -> Array:
-        array = jnp.asarray(values)
-        shape = (size, *array.shape[-1:]) if name == "next_mask" else (size,)
-        if array.shape not in (shape, shape[1:]):
-            raise ValueError(f"{name} has shape {array.shape}, but the batch has {size} transitions.")
-        return jnp.broadcast_to(array, shape)
-
-    shares = along_batch("weights", checks.finite("weights", 1.0 if weights is None else weights))
+    transitions = inputs.stacked(transitions)
+    shares = inputs.along(
+        len(transitions.state), "weights", checks.finite("weights", 1.0 if weights is None else weights)
+    )
     if not checks.is_traced(shares) and (shares < 0).any():
         raise ValueError(f"weights must not be negative, got {shares.min()}.")
-
-    def blanked(name: str, values: Any) -> Array:
-        array = along_batch(name, values)
-        return array if name == "next_mask" else jnp.where(shares > 0, array, jnp.zeros_like(array))
-
-    fields = {name: blanked(name, x) for name, x in transitions._asdict().items() if x is not None}
-    transitions = transitions._replace(**fields)
-    one_step.check_values(table, transitions)
+    if weights is not None:
+        transitions = inputs.blanked(transitions, shares == 0)
+    inputs.check_values(table, transitions)
     return transitions, shares.astype(table.dtype)

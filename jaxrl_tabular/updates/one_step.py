@@ -6,20 +6,20 @@ In every rule, an `alpha` or `epsilon` that is an optax schedule is read at `ste
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl_tabular import policies, schedules
-from jaxrl_tabular.core import checks, random
-from jaxrl_tabular.core.tables import as_floats, as_mask, largest, read
+from jaxrl_tabular.core import random
+from jaxrl_tabular.core.tables import as_floats, largest, read
 from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.updates.inputs import checked_step
 from jaxrl_tabular.updates.targets import back_up, nudge
 
 
 def td0_error(v: ArrayLike, transition: Transition) -> Array:
     """δ = R + γ V(S′) − V(S) (6.5)."""
-    v, t = _checked(v, transition, rank=1)
+    v, t = checked_step(v, transition, rank=1)
     return _error(v, t, read(v, t.next_state))
 
 
@@ -34,9 +34,7 @@ def td0(v: ArrayLike, transition: Transition, alpha: Any, *, step: Any = None) -
 
 def sarsa_error(q: ArrayLike, transition: Transition) -> Array:
     """δ = R + γ Q(S′, A′) − Q(S, A)."""
-    q, t = _checked(q, transition, rank=2)
-    if t.next_action is None:
-        raise ValueError("Sarsa bootstraps from the next action: set next_action in the Transition.")
+    q, t = checked_step(q, transition, rank=2, needs=["next_action"])
     return _error(q, t, read(q, t.next_state, t.next_action))
 
 
@@ -47,7 +45,7 @@ def sarsa(q: ArrayLike, transition: Transition, alpha: Any, *, step: Any = None)
 
 def q_learning_error(q: ArrayLike, transition: Transition) -> Array:
     """δ = R + γ maxₐ Q(S′, a) − Q(S, A)."""
-    q, t = _checked(q, transition, rank=2)
+    q, t = checked_step(q, transition, rank=2)
     return _error(q, t, largest(read(q, t.next_state), t.next_mask))
 
 
@@ -66,7 +64,7 @@ def expected_sarsa_error(q: ArrayLike, transition: Transition, epsilon: Any, *, 
 
     For another π, pass a `Policy` in place of `epsilon`.
     """
-    q, t = _checked(q, transition, rank=2)
+    q, t = checked_step(q, transition, rank=2)
     policy = epsilon
     if not isinstance(policy, policies.Policy):
         policy = policies.EpsilonGreedy(schedules.current("epsilon", epsilon, step))
@@ -85,7 +83,7 @@ def double_estimate(key: Array, chooser: Array, judge: Array, mask: Array | None
 
 def double_q_learning_error(q: ArrayLike, transition: Transition, other: ArrayLike, key: Array) -> Array:
     """δ = R + γ Q₂(S′, argmaxₐ Q₁(S′, a)) − Q₁(S, A), where Q₁ is `q` and Q₂ is `other`. `key` breaks ties."""
-    q, t = _checked(q, transition, rank=2)
+    q, t = checked_step(q, transition, rank=2)
     other = jnp.asarray(other, q.dtype)
     if other.shape != q.shape:
         raise ValueError(f"Both tables must have one shape, got {q.shape} and {other.shape}.")
@@ -99,49 +97,10 @@ def double_q_learning(
     return _update(q, transition, double_q_learning_error(q, transition, other, key), alpha, step)
 
 
-def entry_of(table: Array, transition: Transition) -> tuple[Any, ...]:
-    """The index of the entry that `transition` updates."""
-    return (transition.state, transition.action)[: table.ndim]
-
-
-def check_values(table: Array, transition: Transition) -> None:
-    """Refuse indices outside `table` and numbers that are not finite, in one transition or many."""
-    sizes = {"state": len(table), "next_state": len(table)}
-    if table.ndim == 2:
-        sizes |= {"action": table.shape[1], "next_action": table.shape[1]}
-    for name, size in sizes.items():
-        index = getattr(transition, name)
-        if index is None and name == "next_action":
-            continue
-        if index is None or not jnp.issubdtype(jnp.result_type(index), np.integer):
-            raise TypeError(f"Transition.{name} must be an integer, got {index!r}.")
-        if not checks.is_traced(index) and np.size(index):
-            for extreme in (np.min(index), np.max(index)):
-                checks.whole(f"Transition.{name}", extreme, 0, size - 1)
-    checks.finite("Transition.reward", transition.reward)
-    checks.finite("Transition.discount", transition.discount)
-
-
-def _checked(table: ArrayLike, transition: Transition, rank: int) -> tuple[Array, Transition]:
-    table = as_floats(table)
-    if table.ndim != rank:
-        raise ValueError(f"This rule takes a table of shape {['[S]', '[S, A]'][rank - 1]}, got {table.shape}.")
-    for name, value in transition._asdict().items():
-        if name != "next_mask" and np.ndim(value):
-            raise ValueError(
-                f"A rule takes one transition, but Transition.{name} has shape {np.shape(value)}. "
-                "Use updates.batch for many transitions into one table, or jax.vmap for many tables."
-            )
-    check_values(table, transition)
-    if rank == 2:
-        transition = transition._replace(next_mask=as_mask(transition.next_mask, table.shape[1]))
-    return table, transition
-
-
 def _error(table: Array, t: Transition, next_value: Array) -> Array:
-    return back_up(t.reward, t.discount, next_value) - read(table, *entry_of(table, t))
+    return back_up(t.reward, t.discount, next_value) - read(table, *t.entry(table))
 
 
 def _update(table: ArrayLike, transition: Transition, error: Array, alpha: Any, step: Any) -> Array:
     table = as_floats(table)
-    return nudge(table, entry_of(table, transition), error, schedules.current("alpha", alpha, step))
+    return nudge(table, transition.entry(table), error, schedules.current("alpha", alpha, step))

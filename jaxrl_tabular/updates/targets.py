@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxrl_tabular.core.precision import Sum
+from jaxrl_tabular.core.precision import Sum, one_more
 from jaxrl_tabular.core.tables import as_floats, in_range, read, write
+from jaxrl_tabular.policies import Policy
 
 
 def discounted(discount: ArrayLike, value: Array) -> Array:
@@ -34,6 +35,12 @@ def n_step_return(rewards: ArrayLike, discounts: ArrayLike, bootstrap: ArrayLike
     steps = rewards, jnp.asarray(discounts)
     last = jnp.asarray(bootstrap, rewards.dtype)
     return lax.scan(lambda later, step: (back_up(*step, later), None), last, steps, reverse=True)[0]
+
+
+def importance_ratio(target: Policy, table: Array, state: Any, action: Any, mask: Any, probability: Any) -> Array:
+    """π(action | state) / `probability` (5.3), where π may depend on the action values in `table`."""
+    row = read(table, state) if table.ndim == 2 else jnp.zeros(1 if mask is None else len(mask), table.dtype)
+    return target.probability(action, row, mask, state) / jnp.asarray(probability, table.dtype)
 
 
 def nudge(table: Array, index: Sequence[ArrayLike], error: Array, alpha: Any) -> Array:
@@ -69,8 +76,10 @@ class SampleAverage(NamedTuple):
         return cls(table, jnp.zeros_like(table), jnp.zeros(table.shape, np.uint32))
 
 
-def sample_average(average: SampleAverage, index: Sequence[ArrayLike], target: ArrayLike) -> SampleAverage:
-    """Count `target` into the mean at `index` (2.3).
+def sample_average(
+    average: SampleAverage, index: Sequence[ArrayLike], target: ArrayLike, counts: Any = True
+) -> SampleAverage:
+    """Count `target` into the mean at `index` (2.3), unless `counts` is false.
 
     >>> average = SampleAverage.start([0.0])
     >>> for target in (3.0, 2.0, 1.0):
@@ -78,7 +87,8 @@ def sample_average(average: SampleAverage, index: Sequence[ArrayLike], target: A
     >>> average.mean
     Array([2.], dtype=float32)
     """
-    mean, excess, samples = (read(table, *index) for table in average)
-    samples = jnp.minimum(samples, np.uint32(2**32 - 2)) + 1
-    moved = Sum(mean, excess).plus((jnp.asarray(target, mean.dtype) - mean) / samples.astype(mean.dtype))
-    return jax.tree.map(lambda table, x: write(table, index, x), average, SampleAverage(*moved, samples))
+    old = SampleAverage(*(read(table, *index) for table in average))
+    samples = one_more(old.samples)
+    change = (jnp.asarray(target, old.mean.dtype) - old.mean) / samples.astype(old.mean.dtype)
+    new = SampleAverage(*Sum(old.mean, old.excess).plus(change), samples)
+    return jax.tree.map(lambda table, x, y: write(table, index, jnp.where(counts, x, y)), average, new, old)

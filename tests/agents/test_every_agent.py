@@ -11,7 +11,7 @@ import pytest
 import jaxrl_tabular as jt
 from jaxrl_tabular.engine import chunks, workers
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.plan import Plan
+from jaxrl_tabular.engine.requests import requested
 from tests.agents import textbook
 from tests.problems import tangle
 
@@ -154,9 +154,7 @@ def test_no_table_is_copied_inside_the_loop(name, strategy):
         for key, x in agent.settings().items()
         if isinstance(x, jt.policies.Fixed)
     }
-    job = Job(
-        env=env, agent=agent.replace(init=0.0, **tables), plan=Plan.checked(400, None, None, None, "float32", strategy)
-    )
+    job = Job(env=env, agent=agent.replace(init=0.0, **tables), **requested(400, strategy=strategy))
     group = workers.Group({0: job}, np.arange(8), 1, jax.devices()[0])
     chunk = group.chunk(0, 8)[2]
     if strategy == "scalar":

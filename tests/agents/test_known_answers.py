@@ -122,7 +122,7 @@ def test_an_epsilon_schedule_stops_the_exploring():
         (lambda: jt.QLearning(alpha="0.1"), "alpha must be a number"),
         (lambda: jt.QLearning(alpha=[0.1, 0.2]), "grid="),
         (lambda: jt.QLearning(init=[[np.inf]]), "init must be finite"),
-        (lambda: jt.Sarsa(epsilon=optax.linear_schedule(2.0, 0.1, 100)), "epsilon at count 0"),
+        (lambda: jt.Sarsa(epsilon=optax.linear_schedule(2.0, 0.1, 100)), "epsilon at step 0"),
         (lambda: jt.Sarsa(epsilon=0.1, policy=jt.policies.Uniform()), "not both"),
         (lambda: jt.NStepSarsa(n=0), "n must be a whole number from 1"),
         (lambda: jt.NStepSarsa(n=2.5), "n must be a whole number"),

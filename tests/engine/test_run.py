@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine.plan import SAFETY_CAP
+from jaxrl_tabular.envs.env import SAFETY_CAP
 from tests.problems import corridor, loop, tangle
 
 ENV, KEY = tangle(), jax.random.key(3)

@@ -1,6 +1,6 @@
-"""Pictures of results. Each function takes and returns matplotlib axes, and changes no global style."""
+"""Learning curves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,17 @@ from matplotlib.axes import Axes
 
 from jaxrl_tabular import stats
 from jaxrl_tabular.core import checks
-
-__all__ = ["curves"]
+from jaxrl_tabular.plot.style import COLOURS, DASHES, new_axes
 
 MAX_CURVES = 100
-# Okabe and Ito's palette, which the colour-blind can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-DASHES = ("-", "--", ":", "-.")
+_LISTED = "curve"
 _LABELS = {
+    "rms_error": "RMS error",
+    "max_error": "Largest error",
+    "greedy_value": "Value of the greedy policy",
+    "greedy_return": "Expected return of the greedy policy",
+    "greedy_optimal": "Share of greedy actions that are optimal",
+    "optimal_actions": "Share of actions that were optimal",
     "episode_return": "Sum of rewards in the episode",
     "episode_length": "Steps in the episode",
     "reward": "Reward per step",
@@ -28,6 +31,8 @@ def curves(
     runs: xr.Dataset | xr.DataArray,
     variable: str | None = None,
     *,
+    exact: Mapping[str, float] | None = None,
+    along: str | None = None,
     confidence: float = 0.95,
     zoom: bool = True,
     ax: Axes | None = None,
@@ -39,50 +44,56 @@ def curves(
     Args:
         runs: the result of `sweep`, or one array with its dimensions.
         variable: what to draw; by default `episode_return`, or `reward` for a sweep by steps.
+        exact: reference levels by name, such as `dp.expected_return` of a policy.
+        along: the dimension on the x axis; by default episode, step or checkpoint.
         zoom: if the first twentieth of the curves would dwarf the rest, let it run off the axes.
     """
-    values, keep = _curve_values(runs, variable)
-    time = _time_dimension(values)
-    summary = stats.mean_interval(values, confidence=confidence, keep=keep)
-    if summary["mean"].size > MAX_CURVES * values.sizes[time]:
+    if isinstance(runs, xr.Dataset):
+        variable = variable or ("reward" if "reward" in runs else "episode_return")
+    summary = stats.mean_interval(runs, variable, confidence=confidence)
+    name, time = str(variable or getattr(runs, "name", None) or ""), _x_dimension(summary["mean"], along)
+    sizes = [size for dim, size in summary["mean"].sizes.items() if dim != time]
+    if np.prod(sizes) > MAX_CURVES:
         raise ValueError(f"That would be over {MAX_CURVES} curves. Choose some first, with runs.sel(...).")
-    ax = ax or _new_axes()
-    seeds, lines = values.sizes.get("seed", 1), []
-    for index, label, curve in _each_curve(summary, time):
-        left_out = seeds - int(curve["seeds"].min())
-        label += f" ({left_out:,} diverged, left out)" if left_out else ""
-        style = _style(index, len(lines), [size for dim, size in summary["mean"].sizes.items() if dim != time])
-        lines += ax.plot(
-            curve[time], curve["mean"], label=label, linewidth=1.3, marker="o" * (curve[time].size == 1), **style
-        )
+    ax = ax or new_axes()
+    for number, (index, label, curve) in enumerate(_each_curve(summary, time)):
+        if left_out := int(curve["left_out"].max()):
+            label += f" ({left_out:,} diverged, left out)"
+        if infinite := int(np.isinf(curve["mean"]).sum()):
+            label += f" (infinite at {infinite:,} points)"
+        style = _style(index, number, sizes) | {
+            "linewidth": 1.3,
+            "marker": "o" * (curve[time].size <= 20),
+            "markersize": 3,
+        }
+        ax.plot(curve[time], curve["mean"], label=label, gid=_LISTED, **style)
         ax.fill_between(curve[time], curve["low"], curve["high"], color=style["color"], alpha=0.2, linewidth=0)
-    if zoom:
+    if zoom and time in ("episode", "step"):
         _fit_after_start(ax, summary["mean"], time)
-    ax.set_xlabel(time.capitalize())
-    ax.set_ylabel(_LABELS.get(str(values.name), str(values.name or "").replace("_", " ")), parse_math=False)
+    for number, (label, level) in enumerate((exact or {}).items()):
+        ax.axhline(level, color="black", linestyle=DASHES[1 + number % 3], linewidth=1, label=label, gid=_LISTED)
+        low, high = ax.get_ylim()
+        ax.set_ylim(min(low, level - (high - low) / 20), max(high, level + (high - low) / 20))
+    unit = runs[time].attrs.get("units", time) if time in runs.coords else time
+    ax.set_xlabel(unit.capitalize(), parse_math=False)
+    ax.set_ylabel(_LABELS.get(name, name.replace("_", " ")), parse_math=False)
+    seeds = int((summary["seeds"] + summary["left_out"]).max())
     title = f"Mean of {seeds:,} seeds, {confidence * 100:g}% confidence band" if seeds > 1 else None
     # Explicit handles and no maths, so that a name such as "_x" or "$a$" shows as typed.
+    lines = [line for line in ax.lines if line.get_gid() == _LISTED or not str(line.get_label()).startswith("_")]
     legend = ax.legend(
-        lines, [line.get_label() for line in lines], title=title, fontsize="small", title_fontsize="small"
+        lines, [str(line.get_label()) for line in lines], title=title, fontsize="small", title_fontsize="small"
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
     return ax
 
 
-def _curve_values(runs: xr.Dataset | xr.DataArray, variable: str | None) -> tuple[xr.DataArray, xr.DataArray | None]:
-    if isinstance(runs, xr.DataArray):
-        return runs, None
-    variable = variable or ("reward" if "reward" in runs else "episode_return")
-    values = runs[checks.one_of("variable", variable, map(str, runs.data_vars))]
-    return values, runs["diverged"] == 0 if "diverged" in runs else None
-
-
-def _time_dimension(values: xr.DataArray) -> str:
-    for dim in ("episode", "step"):
-        if dim in values.dims:
-            return dim
-    raise ValueError(f"A curve needs the dimension episode or step, but {values.name!r} has {values.dims}.")
+def _x_dimension(means: xr.DataArray, along: str | None) -> str:
+    times = [dim for dim in ("episode", "step", "checkpoint") if dim in means.dims]
+    if along is None and not times:
+        raise ValueError(f"There is no dimension of time among {means.dims}. Say which is the x axis, with along=.")
+    return times[0] if along is None else checks.one_of("dimension", along, map(str, means.dims))
 
 
 def _each_curve(summary: xr.Dataset, time: str) -> Iterator[tuple[tuple[int, ...], str, xr.Dataset]]:
@@ -109,10 +120,3 @@ def _fit_after_start(ax: Axes, means: xr.DataArray, time: str) -> None:
     low, high = float(later.min()), float(later.max())
     if 0 < 4 * (high - low) < float(means.max() - means.min()):
         ax.set_ylim(low - 0.3 * (high - low), high + 0.3 * (high - low))
-
-
-def _new_axes() -> Axes:
-    # pyplot picks a window system when it is imported, which a caller with its own axes need not pay for.
-    from matplotlib import pyplot
-
-    return pyplot.subplots(figsize=(7, 4.5), layout="constrained")[1]

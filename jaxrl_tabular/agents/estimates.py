@@ -1,0 +1,53 @@
+"""A table together with whatever its step size needs to remember."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_tabular import updates
+from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.core.precision import Count, one_more
+from jaxrl_tabular.core.tables import read, write
+from jaxrl_tabular.schedules import Schedule
+from jaxrl_tabular.updates import SampleAverage
+
+
+class Estimates(NamedTuple):
+    """For an `alpha` that is a number, a schedule by visit, or `None` for sample averages."""
+
+    table: Array
+    excess: Any = None
+    counts: Any = None
+
+    @classmethod
+    def start(cls, table: Array, alpha: Any) -> "Estimates":
+        if alpha is None:
+            return cls(*SampleAverage.start(table))
+        return cls(table, counts=jnp.zeros(table.shape, np.uint32) if isinstance(alpha, Schedule) else None)
+
+    def learn(self, entry: tuple[Array, ...], target: Array, alpha: Any, weight: Any = 1.0) -> "Estimates":
+        """Move `entry` toward `target`. `weight` scales a step size; a sample average takes none."""
+        if alpha is None:
+            return Estimates(*updates.sample_average(SampleAverage(*self), entry, target))
+        counts = self.counts
+        if counts is not None:
+            count = read(counts, *entry)
+            alpha = alpha.at(Count.below_2_32(count), self.table.dtype)
+            counts = write(counts, entry, jnp.where(weight > 0, one_more(count), count))
+        return Estimates(updates.toward(self.table, entry, target, alpha * weight), counts=counts)
+
+
+class Remembering(NamedTuple):
+    estimates: Any
+    memory: Any
+
+
+class Deferring(Agent):
+    """An agent whose `update` only remembers, and whose `drain` learns."""
+
+    counts_updates: ClassVar[bool] = True
+
+    def table(self, state: Remembering) -> Array:
+        return state.estimates[0]

@@ -1,0 +1,41 @@
+"""Exact solutions of an `MDP` by dynamic programming (Sutton and Barto, chapter 4), in float64 with NumPy and SciPy.
+
+A policy is `[S]` actions or `[S, A]` probabilities. Only `expected_return` heeds the time limit.
+"""
+
+from jaxrl_tabular.dp.control import (
+    best_epsilon_soft,
+    modified_policy_iteration,
+    policy_iteration,
+    solve,
+    value_iteration,
+)
+from jaxrl_tabular.dp.evaluation import evaluate, iterative_evaluation
+from jaxrl_tabular.dp.operators import (
+    action_values,
+    bellman_expectation,
+    bellman_optimality,
+    epsilon_greedy,
+    greedy,
+    uniform,
+)
+from jaxrl_tabular.dp.returns import expected_return
+from jaxrl_tabular.dp.solution import Solution
+
+__all__ = [
+    "Solution",
+    "action_values",
+    "bellman_expectation",
+    "bellman_optimality",
+    "best_epsilon_soft",
+    "epsilon_greedy",
+    "evaluate",
+    "expected_return",
+    "greedy",
+    "iterative_evaluation",
+    "modified_policy_iteration",
+    "policy_iteration",
+    "solve",
+    "uniform",
+    "value_iteration",
+]

@@ -1,0 +1,132 @@
+"""Optimal values and policies."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.dp.improvement import adaptive, exact_steps
+from jaxrl_tabular.dp.iteration import iterate
+from jaxrl_tabular.dp.model import Model, best
+from jaxrl_tabular.dp.operators import checked_values, uniform
+from jaxrl_tabular.dp.solution import Solution, no_finite_value
+from jaxrl_tabular.envs.mdp import MDP
+
+# Up to this many states, exact policy iteration takes milliseconds.
+_SMALL = 1000
+_MAX_PLAN_BYTES = 2 * 10**9
+
+
+def solve(mdp: MDP, *, tolerance: float = 1e-8, horizon: int | None = None) -> Solution:
+    """By the fastest method for the problem; with `horizon`, over that many steps.
+
+    `tolerance` is the most by which the values may be wrong, and by which the policy may fall short of them.
+
+    >>> import jaxrl_tabular as jt
+    >>> float(solve(jt.envs.cliff_walking()).v[36])
+    -13.0
+    """
+    if horizon is not None:
+        return _backward_induction(Model.of(mdp), checks.whole("horizon", horizon))
+    return _fastest(mdp, Model.of(mdp), checks.positive("tolerance", tolerance))
+
+
+def policy_iteration(mdp: MDP, policy: ArrayLike | None = None, *, iterates: bool = False) -> Solution:
+    """Evaluate exactly and improve greedily, from `policy` if given, until nothing changes (§4.3)."""
+    model, start = Model.of(mdp), None if policy is None else mdp.policy_probs(policy)
+    if start is not None and np.ndim(policy) == 1:
+        start = np.where(model.allowed, start, -1).argmax(axis=1)
+    return _exactly(mdp, model, start, checks.flag("iterates", iterates))
+
+
+def value_iteration(
+    mdp: MDP,
+    *,
+    in_place: bool = False,
+    v: ArrayLike = 0.0,
+    tolerance: float = 1e-8,
+    sweeps: int | None = None,
+    iterates: bool = False,
+    horizon: int | None = None,
+) -> Solution:
+    """Repeat the Bellman optimality operator (§4.4). The options are those of `iterative_evaluation` and `solve`."""
+    if horizon is not None:
+        if in_place or sweeps is not None or np.any(v):
+            raise ValueError("A horizon fixes the sweeps and where they start, so leave out in_place, v and sweeps.")
+        return _backward_induction(Model.of(mdp), checks.whole("horizon", horizon), iterates)
+    model = Model.of(mdp)
+    sweep = _in_place(model) if checks.flag("in_place", in_place) else lambda v, q: best(q)
+    return _sweeping(mdp, model, v, sweep, tolerance=tolerance, sweeps=sweeps, iterates=iterates)
+
+
+def modified_policy_iteration(
+    mdp: MDP, evaluations: int = 10, *, v: ArrayLike = 0.0, tolerance: float = 1e-8, iterates: bool = False
+) -> Solution:
+    """Generalized policy iteration (§4.6): after each improvement, only so many sweeps of evaluation.
+
+    One is value iteration, and very many are policy iteration.
+    """
+    model, evaluations = Model.of(mdp), checks.whole("evaluations", evaluations)
+
+    def improve_and_evaluate(v: np.ndarray, q: np.ndarray) -> np.ndarray:
+        chain, v = model.chain(q.argmax(axis=1)), best(q)
+        for _ in range(evaluations - 1):
+            v = chain.backup(v, model.gamma)
+        return v
+
+    return _sweeping(mdp, model, v, improve_and_evaluate, tolerance=tolerance, sweeps=None, iterates=iterates)
+
+
+def best_epsilon_soft(mdp: MDP, epsilon: float, *, tolerance: float = 1e-8) -> Solution:
+    """The best policy that takes a random action with probability `epsilon`: the limit of on-policy control (§5.4)."""
+    model, epsilon = Model.of(mdp), checks.fraction("epsilon", epsilon)
+    intended = _fastest(mdp, model.noisy(epsilon), checks.positive("tolerance", tolerance))
+    chosen = (np.arange(mdp.num_actions) == intended.policy[:, None]) & mdp.allowed
+    return Solution(intended.v, model.q(intended.v), (1 - epsilon) * chosen + epsilon * uniform(mdp), intended.error)
+
+
+def _fastest(mdp: MDP, model: Model, tolerance: float) -> Solution:
+    approximate = adaptive(model, tolerance) if model.gamma < 1 and mdp.num_states > _SMALL else None
+    return approximate or _exactly(mdp, model)
+
+
+def _exactly(mdp: MDP, model: Model, policy: np.ndarray | None = None, iterates: bool = False) -> Solution:
+    policies, values = zip(*collections.deque(exact_steps(model, policy), None if iterates else 1), strict=True)
+    for state in np.flatnonzero((mdp.start > 0) & np.isinf(values[-1]))[:1]:
+        raise no_finite_value(state)
+    history = (np.array(values), list(policies)) if iterates else (None, None)
+    return Solution(values[-1], model.q(values[-1]), policies[-1], 0.0, *history)
+
+
+def _sweeping(mdp: MDP, model: Model, v: ArrayLike, sweep: Callable[..., np.ndarray], **stop: Any) -> Solution:
+    start = checked_values(mdp, checks.finite("v", v))
+    return iterate(model, start, best, sweep, lambda q: q.argmax(axis=1), lambda: _exactly(mdp, model), **stop)
+
+
+def _in_place(model: Model) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    actions, entries = model.reward.shape[1], model.onward.tocoo()
+    edges = model.onward.indptr[::actions]
+
+    def sweep(v: np.ndarray, _: np.ndarray) -> np.ndarray:
+        v = v.copy()
+        for state, reward in enumerate(model.reward):
+            own = slice(edges[state], edges[state + 1])
+            later = np.bincount(entries.row[own] % actions, entries.data[own] * v[entries.col[own]], actions)
+            v[state] = (reward + model.gamma * later).max()
+        return v
+
+    return sweep
+
+
+def _backward_induction(model: Model, horizon: int, iterates: bool = False) -> Solution:
+    if horizon * model.reward.size > _MAX_PLAN_BYTES:
+        raise ValueError(f"A policy for each of {horizon:,} steps would take over 2 GB. Use a shorter horizon.")
+    values, policy = [np.zeros(len(model.reward))], np.zeros((horizon, *model.reward.shape), np.int8)
+    for step in reversed(range(horizon)):
+        q = model.q(values[-1])
+        values[len(values) * iterates :] = [best(q)]
+        policy[step, np.arange(len(q)), q.argmax(axis=1)] = 1
+    return Solution(values[-1], q, policy, iterates=np.array(values) if iterates else None)

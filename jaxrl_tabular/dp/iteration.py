@@ -1,0 +1,90 @@
+"""Sweeping until the values are provably close to a fixed point."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.dp.model import Model
+from jaxrl_tabular.dp.solution import Solution
+
+# If this many sweeps have not met the tolerance, the exact solution takes over.
+MAX_SWEEPS = 100_000
+
+
+class Bounds(NamedTuple):
+    """A fixed point lies between a backup plus `low` and the same backup plus `high` (MacQueen, 1966)."""
+
+    low: float
+    high: float
+    can_end: bool
+
+    @classmethod
+    def of(cls, change: np.ndarray, gamma: float, can_end: bool) -> "Bounds":
+        low, high = change.min(), change.max()
+        if can_end:  # The end is one more state, whose value never changes.
+            low, high = min(low, 0), max(high, 0)
+        return cls(low * gamma / (1 - gamma), high * gamma / (1 - gamma), can_end)
+
+    @property
+    def width(self) -> float:
+        return float(self.high - self.low)
+
+    @property
+    def shift(self) -> float:
+        return 0.0 if self.can_end else (self.low + self.high) / 2
+
+
+def iterate(
+    model: Model,
+    v: np.ndarray,
+    backup: Callable[[np.ndarray], np.ndarray],
+    sweep: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    policy_for: Callable[[np.ndarray], np.ndarray],
+    exact: Callable[[], Solution],
+    *,
+    tolerance: float,
+    sweeps: int | None,
+    iterates: bool,
+) -> Solution:
+    """Repeat `sweep(v, q)`, where `backup(q)` is the operator whose fixed point is wanted.
+
+    At gamma 1 no change between sweeps bounds the error, and sweeps can even settle on wrong values, so the
+    distance to the `exact` solution decides.
+    """
+    tolerance = checks.positive("tolerance", tolerance)
+    history = [v] if checks.flag("iterates", iterates) else []
+
+    def solution(v: np.ndarray, q: np.ndarray, policy: Any, error: float) -> Solution:
+        return Solution(v, q, policy, error, np.array(history) if iterates else None)
+
+    def advance(v: np.ndarray, q: np.ndarray) -> np.ndarray:
+        v = sweep(v, q)
+        history.extend([v] * iterates)
+        return v
+
+    if sweeps is not None:
+        for _ in range(checks.whole("sweeps", sweeps, 0)):
+            v = advance(v, model.q(v))
+        return solution(v, model.q(v), policy_for(model.q(v)), np.inf)
+
+    truth, can_end = exact() if model.gamma == 1 else None, bool(model.ending[model.allowed].any())
+    for _ in range(MAX_SWEEPS):
+        q = model.q(v)
+        if truth is None:
+            backed_up = backup(q)
+            bounds = Bounds.of(backed_up - v, model.gamma, can_end)
+            if bounds.width <= tolerance:
+                return solution(backed_up + bounds.shift, q + bounds.shift, policy_for(q), bounds.width)
+        else:
+            finite = np.isfinite(truth.v)
+            if (error := np.max(abs(v - truth.v), where=finite, initial=0)) <= tolerance:
+                v = np.where(finite, v, truth.v)
+                return solution(v, model.q(v), truth.policy, float(error))
+        before, v = v, advance(v, q)
+        if np.allclose(v, before, rtol=1e-15, atol=0):
+            break
+    truth = truth or exact()
+    history.extend([truth.v] * iterates)
+    return solution(truth.v, truth.q, truth.policy, truth.error)

@@ -1,0 +1,110 @@
+"""An MDP as sparse linear algebra."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.dp.chains import Chain
+from jaxrl_tabular.envs.mdp import MDP
+
+
+class Model(NamedTuple):
+    """A terminal state, or one with no action, ends the episode at once for nothing.
+
+    Attributes:
+        onward: `[S * A, S]`, sparse; the probability of going on to each state.
+        ending: `[S, A]`, the probability of not going on.
+        reward: `[S, A]`, expected; -inf for an action that is not allowed.
+    """
+
+    onward: Any
+    ending: np.ndarray
+    reward: np.ndarray
+    gamma: float
+
+    @classmethod
+    def of(cls, mdp: MDP) -> "Model":
+        if not isinstance(mdp, MDP):
+            raise TypeError(f"Dynamic programming needs an MDP with a transition table, got {type(mdp).__name__}.")
+        if checks.is_traced(mdp):
+            raise TypeError("The solvers run in NumPy, so they cannot take an MDP that jit or vmap is tracing.")
+        table, allowed = mdp.outcomes, mdp.allowed
+        first = np.concatenate([[0], np.cumsum(table.counts)], dtype=np.int32)
+
+        def expected(values: np.ndarray) -> np.ndarray:
+            if table.counts.max() * allowed.size == len(values):
+                return np.einsum("sak,sak->sa", *(x.reshape(*allowed.shape, -1) for x in (table.probability, values)))
+            return np.add.reduceat(table.probability * values, first[:-1]).reshape(allowed.shape)
+
+        reward, ending, chances = expected(table.reward), np.zeros(allowed.shape), table.probability
+        if table.terminated.any():
+            terminal, ending = mdp.terminal, expected(table.terminated)
+            reward[terminal], ending[terminal] = 0, 1
+            chances = np.where(table.terminated | np.repeat(terminal, table.counts.sum(axis=1)), 0, chances)
+        onward = sparse.csr_array((chances, table.next_state, first), shape=(allowed.size, mdp.num_states))
+        if chances is not table.probability:
+            onward = onward.copy()
+            onward.eliminate_zeros()
+        if mdp.mask is not None:
+            reward[~allowed & allowed.any(axis=1, keepdims=True)] = -np.inf
+        return cls(onward, ending, reward, mdp.gamma)
+
+    @property
+    def allowed(self) -> np.ndarray:
+        return np.isfinite(self.reward)
+
+    def q(self, v: np.ndarray) -> np.ndarray:
+        values = (self.onward @ (self.gamma * v)).reshape(self.reward.shape)
+        return np.add(values, self.reward, out=values)
+
+    def chain(self, policy: np.ndarray) -> Chain:
+        """For `[S]` actions, `[S, A]` probabilities, or `[B, S, A]` for several. A row of zeros ends the episode."""
+        states, actions = self.reward.shape
+        if policy.ndim == 1:
+            rows = np.arange(0, states * actions, actions) + policy
+            return Chain(self.onward[rows], self.reward.ravel()[rows], self.ending.ravel()[rows] > 0)
+        policies = policy.reshape(-1, states, actions)
+        mixed = self.mixer(policies) @ self.onward
+        size = len(policies) * states
+        columns = mixed.indices + np.repeat(np.arange(size) // states * states, np.diff(mixed.indptr))
+        onward = sparse.csr_array(
+            (mixed.data, columns.astype(np.int32), mixed.indptr.astype(np.int32)), shape=(size, size)
+        )
+        ends = (policies * self.ending).any(axis=2) | ~policies.any(axis=2)
+        return Chain(onward, mean_under(policies, self.reward).ravel(), ends.ravel(), len(policies))
+
+    def mixer(self, policies: np.ndarray) -> Any:
+        """Sparse `[… * S, S * A]`: from something by state and action to its mean under each policy."""
+        flat = np.flatnonzero(policies)
+        rows, columns = flat // self.reward.shape[1], flat % self.reward.size
+        shape = (policies.size // self.reward.shape[1], self.reward.size)
+        return sparse.csr_array(
+            (policies.ravel()[flat].astype(float), (rows.astype(np.int32), columns.astype(np.int32))), shape=shape
+        )
+
+    def noisy(self, epsilon: float) -> "Model":
+        """The problem in which, with probability `epsilon`, a random action replaces the one chosen."""
+        uniform = self.allowed / self.allowed.sum(axis=1, keepdims=True)
+        at_random = self.chain(uniform)
+        spread = at_random.onward[np.repeat(np.arange(len(uniform)), uniform.shape[1])]
+        onward = (1 - epsilon) * self.onward + epsilon * spread
+        ending = (1 - epsilon) * self.ending + epsilon * mean_under(uniform, self.ending)[:, None]
+        reward = (1 - epsilon) * np.where(self.allowed, self.reward, 0) + epsilon * at_random.reward[:, None]
+        return Model(onward, ending, np.where(self.allowed, reward, -np.inf), self.gamma)
+
+
+def mean_under(policy: np.ndarray, q: np.ndarray) -> np.ndarray:
+    return (policy * np.where(policy > 0, q, 0)).sum(axis=-1)
+
+
+def best(q: np.ndarray) -> np.ndarray:
+    """Each row's maximum. NumPy reduces short rows slowly, so those go column by column."""
+    return functools.reduce(np.maximum, q.T) if q.shape[1] <= 16 else q.max(axis=1)
+
+
+def rounding(values: np.ndarray) -> float:
+    """Differences this small among `values` may be nothing but the rounding of a linear solve."""
+    return 1e-12 * float(np.max(abs(values), where=np.isfinite(values), initial=0))

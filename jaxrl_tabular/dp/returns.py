@@ -1,0 +1,38 @@
+"""What a policy earns from the start of an episode."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxrl_tabular.dp.evaluation import over_horizon
+from jaxrl_tabular.dp.model import Model
+from jaxrl_tabular.envs.env import SAFETY_CAP
+from jaxrl_tabular.envs.mdp import MDP
+
+
+def expected_return(mdp: MDP, policy: ArrayLike) -> float:
+    """The exact mean of `episode_return`: undiscounted, and within the time limit or else the safety cap.
+
+    >>> import jaxrl_tabular as jt
+    >>> cliff = jt.envs.cliff_walking()
+    >>> round(expected_return(cliff, jt.dp.epsilon_greedy(cliff, jt.dp.solve(cliff).q, 0.1)), 3)
+    -50.8
+    """
+    model, horizon = Model.of(mdp)._replace(gamma=1.0), mdp.time_limit or SAFETY_CAP
+    if np.ndim(policy) == 3:
+        return float(mdp.start @ over_horizon(mdp, model, policy, horizon).v)
+    return float(mdp.start @ model.chain(mdp.policy_probs(policy) * mdp.live[:, None]).totals(horizon))
+
+
+def start_values(mdp: MDP, choices: np.ndarray, discounted: bool) -> np.ndarray:
+    """The value, or else the `expected_return`, of each policy that picks evenly among `[B, S, A]` flags."""
+    model, start, states = Model.of(mdp), mdp.start, mdp.num_states
+    choices = choices & mdp.live[:, None]
+    # Runs that have settled repeat their policies, so each is solved once.
+    packed = np.packbits(choices.reshape(len(choices), -1), axis=1)
+    _, first, inverse = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    values = []
+    for batch in np.array_split(first, min(len(first), 1 + len(first) * states * min(states, 100) // 2**21)):
+        chain = model.chain(choices[batch] / np.maximum(choices[batch].sum(axis=2, keepdims=True), 1))
+        v = chain.values(model.gamma) if discounted else chain.totals(mdp.time_limit or SAFETY_CAP)
+        values.append(v.reshape(len(batch), states)[:, start > 0] @ start[start > 0])
+    return np.concatenate(values)[inverse]

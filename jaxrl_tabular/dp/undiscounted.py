@@ -1,0 +1,69 @@
+"""Where policy iteration can safely start at gamma 1.
+
+From a policy that loops at a cost, every action may look equally bad. From one that pays to end the episode, idling
+for free looks no better. A policy that idles wherever that is free, and otherwise ends or gets there, has neither fault.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxrl_tabular.dp.chains import distance_to
+from jaxrl_tabular.dp.model import Model
+
+
+class SafeStart(NamedTuple):
+    """Attributes:
+    idle: the states from which some policy earns exactly nothing, ever.
+    viable: those from which some policy surely ends the episode, or reaches an idle state.
+    """
+
+    actions: np.ndarray
+    idle: np.ndarray
+    viable: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model) -> "SafeStart":
+        free = _sustainable(model, model.reward == 0)
+        idle, usable = free.any(axis=1), model.allowed
+        while True:
+            actions, viable = _toward_an_end(model, usable, idle)
+            narrowed = _sustainable(model, usable & viable[:, None])
+            if (narrowed == usable).all():
+                break
+            usable = narrowed
+        actions = np.where(viable, actions, model.allowed.argmax(axis=1))
+        return cls(np.where(idle, _toward_an_end(model, free, np.zeros_like(idle))[0], actions), idle, viable)
+
+
+def with_exits(model: Model) -> Model:
+    """With a new first action that ends the episode for nothing."""
+    pairs = np.arange(model.reward.size)
+    rows = pairs + pairs // model.reward.shape[1] + 1
+    placement = sparse.csr_array((np.ones(len(pairs)), (rows, pairs)), shape=(rows[-1] + 1, len(pairs)))
+    return Model(
+        placement @ model.onward, np.insert(model.ending, 0, 1, axis=1), np.insert(model.reward, 0, 0, axis=1), 1.0
+    )
+
+
+def _sustainable(model: Model, usable: np.ndarray) -> np.ndarray:
+    """The usable actions that never lead to a state with none left."""
+    usable, sources = usable.copy(), model.onward.T.tocsr()
+    lost = np.flatnonzero(~usable.any(axis=1))
+    while len(lost):
+        pairs = sources[lost].indices
+        pairs = pairs[usable.ravel()[pairs]]
+        usable.ravel()[pairs] = False
+        touched = np.unique(pairs // usable.shape[1])
+        lost = touched[~usable[touched].any(axis=1)]
+    return usable
+
+
+def _toward_an_end(model: Model, usable: np.ndarray, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The usable action most likely to get nearer to an end or a goal, and the states from which one can."""
+    distance = distance_to(model.mixer(usable) @ model.onward, goals | (usable & (model.ending > 0)).any(axis=1))
+    entries = model.onward.tocoo()
+    nearer = distance[entries.col] < distance[entries.row // usable.shape[1]]
+    progress = model.ending + np.bincount(entries.row, entries.data * nearer, usable.size).reshape(usable.shape)
+    return np.where(usable, progress, -1).argmax(axis=1), np.isfinite(distance)

@@ -1,0 +1,65 @@
+"""From the options of `run` and `sweep` to a plan and its gauges."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxrl_tabular import metrics
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.engine.gauges import Gauges
+from jaxrl_tabular.engine.plan import CURVES, HEALTH, STRATEGIES, TABLES, Plan, default_device
+
+# With `steps=`, curves have at most this many points unless `every=` asks for more.
+DEFAULT_POINTS = 1000
+_DIMENSIONS = ("agent", "seed", "seeds", "episode", "step", "checkpoint", "state", "action")
+
+Record = str | Mapping[str, metrics.Metric] | Sequence[str | Mapping[str, metrics.Metric]] | None
+
+
+def requested(
+    episodes: Any = None,
+    steps: Any = None,
+    record: Record = None,
+    checkpoints: Any = None,
+    every: Any = None,
+    dtype: DTypeLike = np.float32,
+    strategy: str | None = None,
+) -> dict[str, Any]:
+    """The `plan` and `gauges` of a job."""
+    if (episodes is None) == (steps is None):
+        raise ValueError("Give exactly one of episodes= and steps=, the length of each run.")
+    if checks.is_traced(episodes, steps, every, checkpoints):
+        raise TypeError("episodes, steps, every and checkpoints fix the result's shape, so jit must not trace them.")
+    unit = "episode" if steps is None else "step"
+    length = checks.whole(f"{unit}s", episodes if steps is None else steps, high=10**12)
+    if every is None:
+        every = 1 if steps is None else -(-length // DEFAULT_POINTS)
+    every = min(checks.whole("every", every), length)
+    if length > every * (2**31 - 1):
+        raise ValueError(f"A curve of {length // every:,} points is too large for memory. Raise every=.")
+    checks.one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
+    if strategy is None:
+        strategy = "scalar" if default_device().platform == "cpu" else "vmap"
+    tables, wanted = _recorded(record, (*CURVES[unit], *HEALTH))
+    plan = Plan(unit, length, every, tables, np.dtype(dtype), checks.one_of("strategy", strategy, STRATEGIES))
+    return {"plan": plan, "gauges": Gauges.checked(wanted, checkpoints, length)}
+
+
+def _recorded(record: Any, always: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, metrics.Metric]]:
+    items = [record] if isinstance(record, str | Mapping | metrics.Metric) else list(record or ())
+    wanted = {}
+    for item in items:
+        if isinstance(item, metrics.Metric):
+            raise TypeError(f"Name each metric in a dict: record={{'name': {item!r}}}.")
+        if not isinstance(item, Mapping):
+            checks.one_of("name to record", item, (*TABLES, *metrics.BY_NAME, *always))
+            item = {item: metrics.BY_NAME[item]} if item in metrics.BY_NAME else {}
+        for name, metric in item.items():
+            if not isinstance(metric, metrics.Metric):
+                raise TypeError(f"record[{name!r}] must be a metric, such as metrics.Snapshot(0), got {metric!r}.")
+            if not isinstance(name, str) or name in (*TABLES, *always, *_DIMENSIONS) or name.endswith("_std"):
+                raise ValueError(f"{name!r} cannot name a metric, because results use it. Choose another name.")
+            wanted[name] = metric
+    return tuple(name for name in TABLES if name in items), wanted

@@ -1,0 +1,73 @@
+"""All that changes during a run."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.engine.curves import Curves
+from jaxrl_tabular.schedules import Clock
+
+MANY = np.int32(2**31 - 1)
+
+
+class Seed(NamedTuple):
+    """A run's generators.
+
+    Attributes:
+        experience: for the env and for the choice of actions.
+        private: for the agent's updates, so that their draws do not disturb the episodes.
+    """
+
+    experience: Rng
+    private: Rng
+
+    @classmethod
+    def of(cls, generator: Callable[[Any, int], Rng], source: Any) -> "Seed":
+        return cls(*(generator(source, stream) for stream in range(len(cls._fields))))
+
+    @classmethod
+    def from_words(cls, words: Array) -> "Seed":
+        return cls(Rng(*words[:4]), Rng(*words[4:]))
+
+
+class Time(NamedTuple):
+    """A run's counters.
+
+    Attributes:
+        age: the steps taken in this episode; 0 between episodes. With no limit to meet, it stops at 1.
+        left: the episodes or steps until the curves get their next point.
+    """
+
+    clock: Clock
+    age: Array
+    left: Array
+
+
+class Run(NamedTuple):
+    """The parts that a job has no use for are `None`.
+
+    Attributes:
+        learner: the agent's state.
+        experience, private: the generators, as in `Seed`.
+        state: the env's.
+        action, probability: the action chosen for the next step, and how likely it was.
+        visits: `[S, A]`, for schedules that go by visit.
+        readings: what the metrics have measured.
+    """
+
+    learner: Any
+    experience: Rng
+    private: Rng
+    state: Any
+    action: Array
+    probability: Any
+    terminated: Array
+    time: Time
+    visits: Any
+    truncations: Count
+    curves: Curves
+    readings: Any

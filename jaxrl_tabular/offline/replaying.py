@@ -1,0 +1,138 @@
+"""Feeding given episodes to an agent, one update at a time."""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import read
+from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.requests import requested
+from jaxrl_tabular.engine.state import Run, Seed
+from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.offline.episodes import Episodes
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def replay(
+    agent: Agent, episodes: Any, *, env: MDP | None = None, gamma: float | None = None, seed: int = 0
+) -> "xr.Dataset":
+    """The agent's table, `q` or `v`, before the first update and after each, as it lives through `episodes`.
+
+    Args:
+        episodes: `offline.Episodes`, or lists for `Episodes.of`.
+        env: supplies the size of the table, the action masks and gamma. Without it the table is just large enough.
+        gamma: by default the env's, or 1.
+        seed: for the agent's own draws, and for a next action that a truncated episode leaves out.
+
+    >>> import jaxrl_tabular as jt
+    >>> replay(jt.TD0(alpha=0.5), [[(0, 2.0), (1, 4.0)]])["v"].values
+    array([[0., 0.],
+           [1., 0.],
+           [1., 2.]], dtype=float32)
+    """
+    import xarray as xr
+
+    data = Episodes.of(episodes)
+    job = Scripted(env=Script.of(data, agent, env, gamma), agent=agent, **requested(episodes=1, strategy="plain"))
+    agent.check(env or job.env)
+    job = job.typed()
+    memory.require(2 * len(data.state) * job.env.num_states * job.env.num_actions * 4, "This replay")
+    run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1))))
+    rows, episode, step = [(agent.table(run.learner), 0, 0)], 0, 0
+    for first, last in zip(data.first, data.last, strict=True):
+        if first:
+            run, episode, step = _move(job, run, "begin_episode"), episode + 1, 0
+        if run.probability is not None and not run.probability > 0:
+            raise ValueError(
+                f"In episode {episode}, step {step + 1}, the agent's policy never takes action {run.action}."
+            )
+        run, step = _move(job, job.elapse(run, 1), "step"), step + 1
+        if job.pending(run) is False:
+            rows.append((agent.table(run.learner), episode, step))
+        while job.pending(run):
+            learns, run = agent.drain_learns(run.learner), _move(job, run, "drain")
+            rows += [(agent.table(run.learner), episode, step)] * bool(learns)
+        run = _move(job, run, "settle")
+        run = _move(job, run, "end_episode") if last else run
+    tables, *times = map(np.array, zip(*rows, strict=True))
+    dims = ("update", "state", "action")[: tables.ndim]
+    coords: dict[str, Any] = {dim: np.arange(size) for dim, size in zip(dims, tables.shape, strict=True)}
+    return xr.Dataset(
+        {agent.table_name: (dims, tables)}, coords | {"episode": ("update", times[0]), "step": ("update", times[1])}
+    )
+
+
+class Script(Env):
+    """Its state is a place in the data: `2 * step` before that step, and one more at the end of an episode."""
+
+    steps: Episodes
+    gamma: float = field(check=checks.fraction)
+    mask: Any = None
+
+    @classmethod
+    def of(cls, data: Episodes, agent: Any, env: MDP | None, gamma: float | None) -> "Script":
+        shape, mask = [data.num_states, data.num_actions], None
+        if env is not None:
+            if not isinstance(env, MDP):
+                raise TypeError(f"env must be an MDP, got {env!r}.")
+            if data.num_states > env.num_states or data.num_actions > env.num_actions:
+                raise ValueError(f"The episodes use {shape[0]} states and {shape[1]} actions, more than {env} has.")
+            for step in np.flatnonzero(~env.allowed[data.state, data.action])[:1]:
+                raise ValueError(f"Action {data.action[step]} is not allowed in state {data.state[step]}.")
+            shape, mask = [env.num_states, env.num_actions], env.mask
+        elif isinstance(agent, Agent):
+            for table in (leaf for leaf in jax.tree.leaves(agent) if np.ndim(leaf)):
+                shape[: table.ndim] = map(max, shape, table.shape)
+        longest = int(np.diff(np.flatnonzero(data.last), prepend=-1).max())
+        gamma = (env.gamma if env else 1.0) if gamma is None else gamma
+        return cls(num_states=shape[0], num_actions=shape[1], time_limit=longest, steps=data, gamma=gamma, mask=mask)
+
+    def pick(self, place: Array, before: Any, after: Any) -> Array:
+        return jnp.where(place % 2, read(after, place // 2), read(before, place // 2))
+
+    def observe(self, state: Array) -> Array:
+        return self.pick(state, self.steps.state, self.steps.next_state)
+
+    def action_mask(self, observation: ArrayLike) -> Array | None:
+        return None if self.mask is None else read(self.mask, observation)
+
+    def discount(self, dtype: DTypeLike) -> Array:
+        return jnp.asarray(self.gamma, dtype)
+
+    def draw_instance(self, rng: Rng, dtype: DTypeLike) -> tuple[Rng, Array]:
+        return rng, jnp.asarray(-1, np.int32)
+
+    def draw_start(self, rng: Rng, previous: Array) -> tuple[Rng, Array]:
+        return rng, previous + 1
+
+    def draw_step(self, rng: Rng, state: Array, action: ArrayLike, dtype: DTypeLike) -> tuple[Rng, Step]:
+        step = jax.tree.map(lambda column: read(column, state // 2), self.steps)
+        return rng, Step(state + 2 - step.last.astype(np.int32), step.reward.astype(dtype), step.terminated)
+
+
+class Scripted(Job):
+    """Takes the script's actions, and ends episodes where it does."""
+
+    env: Script
+
+    def chosen(self, run: Run, action: Array) -> Run:
+        given = self.env.pick(run.state, self.env.steps.action, self.env.steps.next_action)
+        return super().chosen(run, jnp.where(given < 0, action, given))
+
+    def episode_over(self, run: Run) -> Array:
+        return run.state % 2 == 1
+
+
+_move = jax.jit(lambda job, run, name: getattr(job, name)(run), static_argnums=2)

@@ -1,0 +1,59 @@
+"""Making episodes to learn from."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_tabular.agents.temporal_difference import TD0
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.requests import requested
+from jaxrl_tabular.engine.state import Run, Seed
+from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.offline.episodes import Episodes
+
+MAX_STEPS = 10**8
+_STEPS_PER_CALL = 2048
+
+
+def sample(env: Env, policy: Any = None, *, episodes: int, seed: int = 0) -> Episodes:
+    """The episodes that any agent with this fixed `policy`, uniform by default, lives through with this seed."""
+    follower = TD0(alpha=0.0) if policy is None else TD0(alpha=0.0, policy=policy)
+    episodes = checks.whole("episodes", episodes, high=MAX_STEPS)
+    job = Job(env=env, agent=follower, **requested(episodes=1, strategy="plain")).prepared().typed()
+    run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1))))
+    blocks, ended = [], 0
+    while ended < episodes:
+        if len(blocks) * _STEPS_PER_CALL > MAX_STEPS:
+            raise ValueError(f"These episodes take over {MAX_STEPS:,} steps. Ask for fewer, or set a time limit.")
+        run, block = _more_steps(job, run)
+        blocks.append(jax.device_get(block))
+        ended += blocks[-1].last.sum()
+    columns = Episodes(*map(np.concatenate, zip(*blocks, strict=True))).head(episodes)
+    return Episodes(*(x if x.dtype == bool else x.astype(x.dtype.kind + "8") for x in columns))
+
+
+@jax.jit
+def _more_steps(job: Job, run: Run) -> tuple[Run, Any]:
+    def step(run: Run, _: None) -> tuple[Run, Any]:
+        before = lax.cond(job.between_episodes(run), job.begin_episode, lambda run: run, run)
+        experience, (state, reward, terminated) = job.env.draw_step(
+            before.experience, before.state, before.action, np.float32
+        )
+        run = job.choose(job.elapse(before, 1)._replace(experience=experience, state=state, terminated=terminated))
+        places = job.env.observe(before.state), job.env.observe(state)
+        row: tuple[Array, ...] = (
+            places[0],
+            before.action,
+            reward,
+            places[1],
+            run.action,
+            terminated,
+            job.episode_over(run),
+        )
+        return lax.cond(job.episode_over(run), job.end_episode, lambda run: run, run), Episodes(*row)  # type: ignore[arg-type]
+
+    return lax.scan(step, run, length=_STEPS_PER_CALL)

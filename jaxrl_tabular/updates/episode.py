@@ -1,0 +1,84 @@
+"""What a Monte Carlo method remembers of an episode, and the order in which it hands the returns out."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_tabular.core.tables import Buffer, read, write
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.updates.targets import back_up
+
+
+class Visited(NamedTuple):
+    """Which entries this episode has been to. Each holds the number of its latest episode, so none needs clearing."""
+
+    stamps: Array
+    episode: Array
+
+    @classmethod
+    def nothing(cls, table: Array) -> "Visited":
+        return cls(jnp.zeros(table.shape, np.uint32), jnp.ones((), np.uint32))
+
+    def visit(self, step: Transition, last: Array) -> tuple["Visited", Array]:
+        """Also gives whether it is a repeat."""
+        entry = step.entry(self.stamps)
+        stamp = read(self.stamps, *entry)
+        repeat = stamp == self.episode
+        # Writing what was read tells the compiler which comes first, so that it need not copy the table.
+        stamps = write(self.stamps, entry, jnp.where(repeat, stamp, self.episode))
+        return Visited(stamps, self.episode + last.astype(np.uint32)), repeat
+
+
+class Episode(NamedTuple):
+    """The visits that count. Once the episode has ended, `pop` hands them out with their returns.
+
+    Attributes:
+        visited: present if only first visits count. The reward of a repeat is then folded into the visit before
+            it, so even the longest episode holds each entry once.
+        newest: a copy of the last visit.
+        waiting: the calls of `pop` still to come.
+        later: the return that follows the visit to be popped next.
+    """
+
+    visits: Buffer
+    visited: Any
+    length: Array
+    newest: Transition
+    waiting: Array
+    later: Array
+
+    @classmethod
+    def empty(cls, table: Array, max_length: int, first_visit: bool) -> "Episode":
+        blank, zero = Transition.blank(1, table.dtype).keeping(action=table.ndim == 2), jnp.zeros((), np.int32)
+        visits = Buffer.like(blank, min(table.size, max_length) if first_visit else max_length)
+        return cls(visits, Visited.nothing(table) if first_visit else None, zero, blank, zero, blank.reward)
+
+    def add(self, step: Transition, last: Array, bootstrap: Array, in_order: bool) -> "Episode":
+        visit, visited, length = step.only(self.newest), self.visited, self.length + 1
+        if visited is not None:
+            (visited, repeat), before = visited.visit(visit, last), self.newest
+            reward = before.reward + before.discount * visit.reward
+            merged = before._replace(reward=reward, discount=before.discount * visit.discount)
+            visit = jax.tree.map(lambda old, new: jnp.where(repeat, old, new), merged, visit)
+            length -= repeat.astype(np.int32)
+        waiting = jnp.where(last, length * (2 if in_order else 1), 0)
+        return Episode(self.visits.put(length - 1, visit), visited, length, visit, waiting, bootstrap)
+
+    def next_is_ready(self, in_order: bool) -> Any:
+        """Returns are worked out from the end. To hand them out `in_order`, a first pass only stores them."""
+        return self.waiting <= self.length if in_order else True
+
+    def pop(self, in_order: bool) -> tuple["Episode", Transition, Array]:
+        """The next visit, and its return."""
+        visits, slot = self.visits, self.waiting - 1
+        if in_order:
+            slot = jnp.where(self.next_is_ready(in_order), self.length - self.waiting, slot - self.length)
+        visit = visits.get(slot)
+        value = back_up(visit.reward, visit.discount, self.later)
+        if in_order:
+            visits = visits.put(slot, visit._replace(reward=value, discount=0 * visit.discount))
+        length = jnp.where(self.waiting > 1, self.length, 0)
+        return Episode(visits, self.visited, length, self.newest, self.waiting - 1, value), visit, value
