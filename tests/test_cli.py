@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 import xarray as xr
 
-from jaxrl_tabular import cli
+import jaxrl_tabular as jt
+from jaxrl_tabular import cli, examples
 
 
 @pytest.fixture
@@ -72,3 +73,35 @@ def test_a_file_is_overwritten_only_when_asked(command):
 def test_mistakes_get_one_line(command, line, message):
     assert message in command(f"sweep {line}")[0]
     assert not list(Path().iterdir())
+
+
+def test_solve_draws_values_and_a_policy(command):
+    code, printed = command("solve cliff_walking --gamma 0.9 --out cliff")
+    assert code == 0
+    assert "-7.4581342" in printed
+    assert "→  →  →  ↓\n↑  C  C" in printed
+    assert Path("cliff.png").read_bytes().startswith(b"\x89PNG")
+    assert "0.7441902" in command("solve FrozenLake-v1 --horizon 100")[1]
+    assert "No finite value" in command("solve gridworld_5x5 --gamma 1")[0]
+    assert "no transition table" in command("solve bandit")[0]
+
+
+@pytest.mark.parametrize("problem", ["blackjack", "gambler", "car_rental", "a_b", "board_example", "Taxi-v4"])
+def test_solve_draws_every_kind_of_layout(command, problem):
+    assert command(f"solve {problem} --out picture.png")[0] == 0
+    assert Path("picture.png").stat().st_size > 5000
+
+
+def test_list_names_what_the_other_commands_take(command):
+    printed = command("list")[1]
+    assert len(examples.gallery()) >= 20
+    for name in (*jt.envs.CATALOGUE, *cli.arguments.AGENTS, *examples.gallery()):
+        assert name in printed
+
+
+def test_reproduce(command):
+    names = "figure_3_2 Figure-4.1 figure_4_2 figure_4_3 contraction example_6_4 figure_6_1"
+    assert command(f"reproduce {names}")[0] == 0
+    assert len(list(Path("figures").glob("*.png"))) == 7
+    assert "--force" in command("reproduce all")[0]
+    assert "Did you mean 'figure_6_3'" in command("reproduce figur_6_3")[0]

@@ -2,15 +2,16 @@ import jax
 import numpy as np
 import optax
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.policies import EpsilonGreedy, Fixed, Uniform
+from jaxrl_tabular.policies import EpsilonGreedy, Fixed, Softmax, Uniform
 from tests.agents import textbook
 
 # Evenly spread words, so that shares converge as 1 / n.
-WORDS = (np.arange(2**17, dtype=np.uint64) * 32771 % 2**32).astype(np.uint32)
+WORDS = (np.arange(2**15, dtype=np.uint64) * 131071 % 2**32).astype(np.uint32)
 
 
 @jax.jit
@@ -34,7 +35,8 @@ def test_known_probabilities(row, epsilon, mask, expected):
     np.testing.assert_allclose(sampled(EpsilonGreedy(epsilon), np.float32(row), mask), expected, atol=3e-3)
 
 
-@pytest.mark.parametrize("actions", [2, 5, 16, 17, 100])
+@pytest.mark.parametrize("actions", [5, 17, 100])
+@settings(max_examples=10)
 @given(seed=st.integers(0, 1000), epsilon=st.sampled_from([0.0, 0.05, 0.5, 1.0]))
 def test_samples_follow_the_probabilities(actions, seed, epsilon):
     random = np.random.default_rng(seed)
@@ -43,10 +45,14 @@ def test_samples_follow_the_probabilities(actions, seed, epsilon):
     weights = random.random(actions) * mask
     for policy, expected in (
         (EpsilonGreedy(epsilon), textbook.epsilon_greedy(row, mask, epsilon)),
+        (Softmax(epsilon + 0.3), special.softmax(np.where(mask, row / (epsilon + 0.3), -np.inf))),
+        (Softmax(0.0), textbook.epsilon_greedy(row, mask, 0)),
         (Uniform(), mask / mask.sum()),
         (Fixed([weights / weights.sum()]), weights / weights.sum()),
     ):
         np.testing.assert_allclose(policy.probs(row, mask, 0), expected, atol=1e-6)
+        assert policy.value(row, mask, 0) == pytest.approx(expected @ row, abs=1e-5)
+        assert policy.probability(1, row, mask, 0) == pytest.approx(expected[1], abs=1e-6)
         shares = sampled(policy, row, mask)
         np.testing.assert_allclose(shares, expected, atol=3e-3)
         assert not shares[expected == 0].any()

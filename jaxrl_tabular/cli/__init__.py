@@ -5,10 +5,15 @@ import warnings
 
 import typer
 
+from jaxrl_tabular.cli.gallery import list_all, reproduce
+from jaxrl_tabular.cli.solve import solve
 from jaxrl_tabular.cli.sweep import sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(sweep)
+app.command()(solve)
+app.command()(reproduce)
+app.command("list")(list_all)
 
 
 @app.callback()

@@ -2,8 +2,10 @@
 
 import inspect
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Annotated, Any
+
+from typer import Argument, Option
 
 import jaxrl_tabular as jt
 from jaxrl_tabular.agents.agent import Agent
@@ -17,8 +19,21 @@ AGENTS: dict[str, type[Agent]] = {
     "Double-Q-learning": jt.DoubleQLearning,
     "n-step-Sarsa": jt.NStepSarsa,
     "Monte-Carlo-control": jt.MonteCarloControl,
+    "n-step-Expected-Sarsa": jt.NStepExpectedSarsa,
+    "Tree-backup": jt.TreeBackup,
+    "Monte-Carlo-ES": jt.MonteCarloES,
+    "Off-policy-Monte-Carlo-control": jt.OffPolicyMonteCarloControl,
+    "Bandit": jt.Bandit,
     "TD0": jt.TD0,
+    "n-step-TD": jt.NStepTD,
+    "Monte-Carlo-prediction": jt.MonteCarloPrediction,
 }
+
+Problem = Annotated[str, Argument(help="A catalogue name such as cliff_walking, or a Gymnasium id such as Taxi-v4.")]
+Options = Annotated[
+    list[str] | None, Option(metavar="KEY=X", help="For the problem's constructor, such as is_slippery=false.")
+]
+Force = Annotated[bool, Option("--force", help="Overwrite existing files.")]
 
 
 def problem(name: str, options: Iterable[str]) -> Env:
@@ -36,8 +51,12 @@ def problem(name: str, options: Iterable[str]) -> Env:
 
 
 def agents(names: Iterable[str]) -> dict[str, Agent]:
-    known = [checks.one_of("agent", _spelt_like(name, AGENTS) or name, AGENTS) for name in names]
+    known = [choice("agent", name, AGENTS) for name in names]
     return {name: AGENTS[name]() for name in known}
+
+
+def choice(kind: str, name: str, known: Collection[str]) -> str:
+    return checks.one_of(kind, _spelt_like(name, known) or name, known)
 
 
 def assignments(words: Iterable[str]) -> dict[str, str]:
@@ -61,5 +80,5 @@ def value(text: str) -> Any:
 
 
 def _spelt_like(name: str, known: Iterable[str]) -> str | None:
-    """Ignoring case, hyphens and underscores."""
-    return {re.sub("[-_ ]", "", choice.lower()): choice for choice in known}.get(re.sub("[-_ ]", "", name.lower()))
+    """Ignoring case and punctuation."""
+    return {re.sub("[-_. ]", "", choice.lower()): choice for choice in known}.get(re.sub("[-_. ]", "", name.lower()))

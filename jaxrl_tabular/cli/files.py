@@ -5,6 +5,10 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def claim(paths: Iterable[Path], force: bool) -> None:
@@ -28,3 +32,13 @@ def writing(path: Path, force: bool) -> Iterator[Path]:
     if os.path.lexists(path) and not force:
         raise FileExistsError(f"{path} appeared in the meantime, so this one is in {draft}.")
     draft.replace(path)
+
+
+@contextlib.contextmanager
+def drawing(path: Path, force: bool) -> Iterator["Figure"]:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    yield figure
+    with writing(path, force) as draft:
+        figure.savefig(draft, dpi=130)

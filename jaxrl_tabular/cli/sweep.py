@@ -1,5 +1,6 @@
 """`jaxrl-tabular sweep`."""
 
+import math
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
-from typer import Argument, Option
+from typer import Option
 
 import jaxrl_tabular as jt
 from jaxrl_tabular.cli import arguments, files
@@ -19,12 +20,10 @@ Values = Annotated[list[str] | None, Option(metavar="X[,Y…]", help="One value,
 
 
 def sweep(
-    problem: Annotated[
-        str, Argument(help="A catalogue name such as cliff_walking, or a Gymnasium id such as Taxi-v4.")
-    ],
+    problem: arguments.Problem,
     agent: Annotated[
         list[str] | None,
-        Option(help=f"Repeat to compare: {', '.join(arguments.AGENTS)}.", show_default="Sarsa and Q-learning"),
+        Option(help="Repeat to compare several. `list` names them.", show_default="Sarsa and Q-learning"),
     ] = None,
     seeds: Annotated[int, Option(help="Runs for each agent and setting.")] = 1000,
     episodes: Annotated[int | None, Option(help="Episodes in each run.")] = None,
@@ -35,16 +34,18 @@ def sweep(
     grid: Annotated[
         list[str] | None, Option(metavar="KEY=X[,Y…]", help="Any other setting, such as n=1,4,16 or time_limit=200.")
     ] = None,
-    option: Annotated[
-        list[str] | None, Option(metavar="KEY=X", help="For the problem's constructor, such as is_slippery=false.")
+    option: arguments.Options = None,
+    record: Annotated[
+        list[str] | None, Option(help="Also keep the final tables, q or v, or a metric such as rms_error.")
     ] = None,
-    record: Annotated[list[str] | None, Option(help="Also keep the final tables: q or v.")] = None,
     every: Annotated[int | None, Option(help="Episodes or steps averaged into each point.")] = None,
     strategy: Annotated[str | None, Option(help="scalar, vmap or plain.", show_default="by backend")] = None,
     out: Annotated[Path | None, Option(help="Write OUT.nc and OUT.png.", show_default="the problem's name")] = None,
-    force: Annotated[bool, Option("--force", help="Overwrite existing files.")] = False,
+    force: arguments.Force = False,
 ) -> None:
     """Compare agents over many seeds: print a summary, and write the results and a picture."""
+    from jaxrl_tabular.plot.learning import MAX_CURVES
+
     env = arguments.problem(problem, option or [])
     agents = arguments.agents(name for names in agent or ["Sarsa,Q-learning"] for name in names.split(","))
     shortcuts = {"alpha": alpha, "epsilon": epsilon, "gamma": gamma}
@@ -57,6 +58,8 @@ def sweep(
     stem = stem.with_suffix("") if stem.suffix in (".nc", ".png") else stem
     results, picture = Path(f"{stem}.nc"), Path(f"{stem}.png")
     files.claim([results, picture], force)
+    if len(agents) * math.prod(map(len, values.values())) > MAX_CURVES:
+        raise ValueError(f"That would draw over {MAX_CURVES} curves. Run a grid this large with sweep() in Python.")
 
     began = time.perf_counter()
     options: dict[str, Any] = {"episodes": episodes, "steps": steps, "every": every, "strategy": strategy}
@@ -71,8 +74,8 @@ def sweep(
     console.print(
         f"{runs['diverged'].size:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}"
     )
-    with files.writing(picture, force) as draft:
-        _draw(runs, problem, draft)
+    with files.drawing(picture, force) as figure:
+        jt.plot.curves(runs, ax=figure.subplots()).set_title(problem, parse_math=False)
     console.print(f"Wrote {picture}")
 
 
@@ -99,11 +102,3 @@ def _summary(runs: "xr.Dataset") -> Table:
 def _with_error(score: "xr.Dataset") -> str:
     mean, half_width = score["mean"].item(), (score["high"] - score["mean"]).item()
     return f"{mean:.5g}" + (f" ± {float(f'{half_width:.2g}'):g}" if np.isfinite(half_width) else "")
-
-
-def _draw(runs: "xr.Dataset", title: str, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4.5), layout="constrained")
-    jt.plot.curves(runs, ax=figure.subplots()).set_title(title, parse_math=False)
-    figure.savefig(path, dpi=150)

@@ -69,14 +69,16 @@ def iterate(
             v = advance(v, model.q(v))
         return solution(v, model.q(v), policy_for(model.q(v)), np.inf)
 
-    truth, can_end = exact() if model.gamma == 1 else None, bool(model.ending[model.allowed].any())
+    truth = exact() if model.gamma == 1 else None
     for _ in range(MAX_SWEEPS):
         q = model.q(v)
         if truth is None:
             backed_up = backup(q)
-            bounds = Bounds.of(backed_up - v, model.gamma, can_end)
+            # No extrapolation, so that the iterates themselves arrive at the values returned.
+            bounds = Bounds.of(backed_up - v, model.gamma, can_end=True)
             if bounds.width <= tolerance:
-                return solution(backed_up + bounds.shift, q + bounds.shift, policy_for(q), bounds.width)
+                history.extend([backed_up] * iterates)
+                return solution(backed_up, q, policy_for(q), bounds.width)
         else:
             finite = np.isfinite(truth.v)
             if (error := np.max(abs(v - truth.v), where=finite, initial=0)) <= tolerance:

@@ -1,7 +1,8 @@
 """Where policy iteration can safely start at gamma 1.
 
 From a policy that loops at a cost, every action may look equally bad. From one that pays to end the episode, idling
-for free looks no better. A policy that idles wherever that is free, and otherwise ends or gets there, has neither fault.
+for free looks no better. A policy that idles wherever that is free, and otherwise ends or gets there, has
+neither fault.
 """
 
 from typing import NamedTuple

@@ -30,12 +30,17 @@ class Shapes(NamedTuple):
 
 
 class Job(Pytree):
-    """An agent in an env, to a plan. With a seed, that fixes a run."""
+    """An agent in an env, to a plan. With a seed, that fixes a run.
+
+    Attributes:
+        starts: the states for exploring starts, if the agent wants them.
+    """
 
     env: Env
     agent: Agent
     plan: Plan = field(static=True)
     gauges: Gauges | None = None
+    starts: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, Env):
@@ -49,8 +54,8 @@ class Job(Pytree):
         """Checked as a whole, and with the exact answers that its metrics need."""
         self.env.check_length(self.plan.unit)
         self.agent.check(self.env)
-        env = self.env.starting_anywhere() if self.agent.starts_at_random else self.env
-        return self._with(env=env, gauges=self.gauges and self.gauges.prepared(self.env, self.agent))
+        starts = self.env.exploring_starts() if self.agent.starts_at_random else None
+        return self._with(starts=starts, gauges=self.gauges and self.gauges.prepared(self.env, self.agent))
 
     def typed(self) -> "Job":
         """With every number in the dtype that it is used in, so that 1 and 1.0 share their compiled code."""
@@ -113,16 +118,19 @@ class Job(Pytree):
         return run.time.age == 0
 
     def begin_episode(self, run: Run) -> Run:
-        experience, state = self.env.draw_start(run.experience, run.state)
-        run = run._replace(experience=experience, state=state)
-        return self.choose(run, at_random=self.agent.starts_at_random)
+        if self.starts is None:
+            experience, state = self.env.draw_start(run.experience, run.state)
+            return self.choose(run._replace(experience=experience, state=state))
+        experience, for_state = run.experience.bits()
+        experience, for_action = experience.bits()
+        state = tables.read(self.starts, random.below(for_state, len(self.starts), len(self.starts)))
+        return self.chosen(
+            run._replace(experience=experience, state=state), random.pick(for_action, self._seen(state)[1])
+        )
 
-    def choose(self, run: Run, at_random: bool = False) -> Run:
+    def choose(self, run: Run) -> Run:
         """Pick the action for the next step."""
         observation, mask = self._seen(run.state)
-        if at_random:
-            experience, bits = run.experience.bits()
-            return self.chosen(run._replace(experience=experience), random.pick(bits, mask))
         experience, action = self._agent_now(run).act(run.learner, observation, mask, run.experience)
         return self.chosen(run._replace(experience=experience), action)
 

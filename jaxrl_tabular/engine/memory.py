@@ -22,5 +22,6 @@ def require(needed: int, subject: str) -> None:
     if needed > (free := available()):
         raise ValueError(
             f"{subject} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. Use fewer seeds or "
-            "grid values, record less, keep summaries with per_seed=False, or average several episodes or steps into each point with every=."
+            "grid values, record less, keep summaries with per_seed=False, or average several episodes or steps "
+            "into each point with every=."
         )

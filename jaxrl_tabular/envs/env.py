@@ -52,8 +52,8 @@ class Env(Pytree, abc.ABC):
     def check_length(self, unit: str) -> None:
         """Raise if a run cannot be measured in that unit, `"episode"` or `"step"`."""
 
-    def starting_anywhere(self) -> "Env":
-        """With episodes that begin in any state, for exploring starts."""
+    def exploring_starts(self) -> np.ndarray:
+        """Every state that an episode could be in."""
         raise TypeError(f"Exploring starts need a transition table, which {type(self).__name__} does not have.")
 
     def draw_instance(self, rng: Rng, dtype: DTypeLike) -> tuple[Rng, Any]:

@@ -66,8 +66,9 @@ def _drawing_until(enough: int, hand: tuple[int, bool]) -> dict[tuple[int, bool]
 
 
 def gambler(p: float = 0.4, goal: int = 100, *, gamma: float = 1.0, time_limit: int | None = None) -> MDP:
-    """The state is the capital, and the action the stake, won with probability `p`. Reaching `goal` pays 1 (Example 4.3).
+    """Stake part of the capital on a coin that wins with probability `p`. Reaching `goal` pays 1 (Example 4.3).
 
+    The state is the capital, and the action the stake.
     A stake of 0 is not allowed. Episodes start with any capital between 1 and `goal` − 1.
     """
     p, goal = checks.fraction("p", p), checks.whole("goal", goal, 2, 2000)

@@ -151,10 +151,10 @@ class MDP(Env):
         """The same problem with another start state, or `[S]` probabilities."""
         return self._with(**self._start_fields(start))
 
-    def starting_anywhere(self) -> Self:
+    def exploring_starts(self) -> np.ndarray:
         if checks.is_traced(self):
             raise TypeError("Exploring starts are worked out before the run, so close over the env; do not trace it.")
-        return self.starting_at(self.live / self.live.sum())
+        return np.flatnonzero(self.live).astype(np.int32)
 
     def policy_probs(self, policy: ArrayLike, name: str = "policy") -> np.ndarray:
         """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""

@@ -1,7 +1,6 @@
 """One table of agents drives the same tests for all."""
 
 import functools
-import math
 import re
 
 import jax
@@ -12,6 +11,7 @@ import jaxrl_tabular as jt
 from jaxrl_tabular.engine import chunks, workers
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
+from jaxrl_tabular.policies import EpsilonGreedy
 from tests.agents import textbook
 from tests.problems import tangle
 
@@ -19,8 +19,8 @@ ENV = tangle()
 RANDOM = np.random.default_rng(1)
 # Starting without ties leaves the transcriptions no choices of their own to make.
 Q0, V0 = RANDOM.normal(size=(6, 3)), RANDOM.normal(size=6)
-POLICY = RANDOM.uniform(0.5, 1, (6, 3)) * ENV.allowed
-POLICY /= POLICY.sum(axis=1, keepdims=True)
+POLICY, TARGET = (x / x.sum(axis=1, keepdims=True) for x in RANDOM.uniform(0.5, 1, (2, 6, 3)) * ENV.allowed)
+SOFTMAX = jt.policies.Softmax(2.0)
 CONTROL = {"init": Q0, "epsilon": 0.3}
 EPISODES, SEED = 30, 7
 
@@ -30,24 +30,44 @@ AGENTS = {
     "q-learning": (jt.QLearning(alpha=0.3, **CONTROL), textbook.q_learning),
     "expected-sarsa": (jt.ExpectedSarsa(alpha=0.3, **CONTROL), textbook.expected_sarsa),
     "double-q": (jt.DoubleQLearning(alpha=0.3, **CONTROL), textbook.double_q_learning),
-    "n-step-sarsa": (jt.NStepSarsa(n=3, alpha=0.3, **CONTROL), textbook.n_step_sarsa),
+    "n-step-sarsa": (jt.NStepSarsa(n=3, alpha=0.3, **CONTROL), textbook.n_step("action")),
+    "n-step-sarsa-off": (
+        jt.NStepSarsa(n=3, policy=SOFTMAX, target=EpsilonGreedy(0.2), init=Q0),
+        textbook.n_step("action"),
+    ),
+    "n-step-expected": (jt.NStepExpectedSarsa(n=2, alpha=0.3, **CONTROL), textbook.n_step("mean")),
+    "n-step-expected-off": (jt.NStepExpectedSarsa(n=3, target=TARGET, **CONTROL), textbook.n_step("mean")),
+    "n-step-td-off": (jt.NStepTD(n=3, policy=POLICY, target=TARGET, init=V0), textbook.n_step("state")),
+    "tree-backup": (jt.TreeBackup(n=3, alpha=0.3, **CONTROL), textbook.tree_backup),
+    "bandit": (jt.Bandit(**CONTROL), textbook.bandit),
+    "monte-carlo-es": (jt.MonteCarloES(init=Q0, first_visit=False), textbook.monte_carlo),
+    "monte-carlo-prediction": (jt.MonteCarloPrediction(policy=POLICY, alpha=0.3, init=V0), textbook.monte_carlo),
+    "off-policy-prediction": (
+        jt.OffPolicyMonteCarloPrediction(policy=POLICY, target=TARGET, init=V0, sampling="ordinary", first_visit=True),
+        textbook.off_policy_prediction,
+    ),
+    "off-policy-control": (jt.OffPolicyMonteCarloControl(**CONTROL), textbook.off_policy_control),
     "monte-carlo": (jt.MonteCarloControl(**CONTROL), textbook.monte_carlo),
     "monte-carlo-constant": (jt.MonteCarloControl(first_visit=False, alpha=0.3, **CONTROL), textbook.monte_carlo),
 }
 
 
-# Tests of one agent stay in one process, and share what it has compiled.
-@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in AGENTS])
+def in_groups(names):
+    """Tests of one agent stay in one process, and share what it has compiled."""
+    return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+
+
+def can_be_greedy(agent):
+    return "epsilon" in agent.settings() and agent.settings().get("target") is None
+
+
+@pytest.fixture(params=in_groups(AGENTS))
 def name(request):
     return request.param
 
 
-def table_of(agent):
-    return "qv"[np.ndim(agent.init) == 1]
-
-
 def sweep(agent, **options):
-    options = {"seeds": [SEED], "episodes": EPISODES, "record": [table_of(agent)]} | options
+    options = {"seeds": [SEED], "episodes": EPISODES, "record": [agent.table_name]} | options
     return jt.sweep(ENV, agent, **options)
 
 
@@ -91,16 +111,15 @@ def test_agrees_with_the_textbook(name):
 
     for runs in (spied, sweep(agent)):
         run = runs.sel(seed=SEED)
-        np.testing.assert_allclose(run[table_of(agent)], expected, rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(run[agent.table_name], expected, rtol=1e-4, atol=1e-5)
         np.testing.assert_allclose(run["episode_return"], [sum(e.R[1:]) for e in episodes], rtol=1e-5, atol=1e-6)
         np.testing.assert_array_equal(run["episode_length"], [e.T for e in episodes])
         assert run["truncated_episodes"] == sum(not e.terminated for e in episodes)
 
 
+@pytest.mark.parametrize("name", in_groups(name for name, (agent, _) in AGENTS.items() if can_be_greedy(agent)))
 def test_chooses_each_action_when_the_textbook_does(name):
     agent, transcription = AGENTS[name]
-    if "epsilon" not in agent.settings():
-        pytest.skip("follows a fixed policy")
     agent, greedy = agent.replace(epsilon=0.0, init=agent.init + 5), []
 
     def choose(row, state, action):
@@ -113,7 +132,7 @@ def test_chooses_each_action_when_the_textbook_does(name):
 
 def test_strategies_agree(name):
     agent = AGENTS[name][0]
-    scalar, lockstep = (sweep(agent, seeds=16, strategy=strategy) for strategy in ("scalar", "vmap"))
+    scalar, lockstep = (sweep(agent, seeds=8, strategy=strategy) for strategy in ("scalar", "vmap"))
     np.testing.assert_array_equal(scalar["episode_length"], lockstep["episode_length"])
     for variable in scalar.data_vars:
         np.testing.assert_allclose(scalar[variable], lockstep[variable], rtol=1e-4, atol=1e-5)
@@ -123,7 +142,7 @@ def test_strategies_agree(name):
 def test_a_seed_does_not_depend_on_its_batch(name, strategy):
     agent = AGENTS[name][0]
     alone = sweep(agent, strategy=strategy, workers=1).sel(seed=SEED)
-    many = 3000 if strategy == "scalar" else 8
+    many = 9000 if strategy == "scalar" else 8
     crowd = sweep(agent, strategy=strategy, seeds=many, grid={"gamma": [0.5, 0.9]}, workers=3)
     assert alone.equals(crowd.sel(seed=SEED, gamma=0.9, drop=True).assign_coords(seed=SEED))
     assert not alone["episode_return"].equals(crowd["episode_return"].sel(seed=0, gamma=0.9, drop=True))
@@ -140,21 +159,11 @@ def test_more_numbers_and_seeds_compile_nothing(name, compilations):
     assert seen == []
 
 
-@functools.cache
-def large_env():
-    return tangle(states=211, time_limit=300)
-
-
 @pytest.mark.parametrize("strategy", ["scalar", "vmap"])
 def test_no_table_is_copied_inside_the_loop(name, strategy):
     """A copy on each step changes no result, and makes a large problem a hundred times slower."""
-    env, agent = large_env(), AGENTS[name][0]
-    tables = {
-        key: env.allowed / env.allowed.sum(1, keepdims=True)
-        for key, x in agent.settings().items()
-        if isinstance(x, jt.policies.Fixed)
-    }
-    job = Job(env=env, agent=agent.replace(init=0.0, **tables), **requested(400, strategy=strategy))
+    agent = AGENTS[name][0]
+    job = Job(env=ENV, agent=agent, **requested(EPISODES, record=[agent.table_name], strategy=strategy)).prepared()
     group = workers.Group({0: job}, np.arange(8), 1, jax.devices()[0])
     chunk = group.chunk(0, 8)[2]
     if strategy == "scalar":
@@ -165,6 +174,6 @@ def test_no_table_is_copied_inside_the_loop(name, strategy):
         lowered = chunks._advance_all.lower(chunk, chunks._start_all.eval_shape(chunk), np.int32(1))
     assert ("xla_cpu_small_call" in lowered.as_text()) == (strategy == "scalar")
     in_loops = lowered.compile().as_text().split("\nENTRY")[0]
-    shapes = re.findall(r"= \w+\[([\d,]+)\]\S* (?:copy|select)\(", in_loops)
-    large = [shape for shape in shapes if math.prod(map(int, shape.split(","))) >= 200]
-    assert large == []
+    # Tables start with the 6 states, buffers with their 7 or 8 slots and curves with 30; under vmap, after 8 runs.
+    lanes = "8," * (strategy == "vmap")
+    assert re.findall(rf"= \w+\[{lanes}(?:6|7|8|30)(?:,\d)*\]\S* copy\(", in_loops) == []

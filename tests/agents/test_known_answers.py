@@ -64,7 +64,7 @@ def test_n_step_sarsa_runs_from_sarsa_to_monte_carlo():
 def test_cliff_walking_limits():
     agents = {"q": jt.QLearning(alpha=0.5), "expected": jt.ExpectedSarsa(alpha=1.0), "sarsa": jt.Sarsa(alpha=0.5)}
     runs = jt.sweep(jt.envs.cliff_walking(), agents, seeds=300, episodes=3000, every=1000, record=["q"])
-    late = jt.stats.mean_interval(runs["episode_return"].isel(episode=-1), confidence=0.9999)
+    late = jt.stats.mean_interval(runs.isel(episode=-1), "episode_return", confidence=0.9999)
     for agent, exact in (("q", -50.800), ("expected", -20.708)):
         assert late["low"].sel(agent=agent) < exact < late["high"].sel(agent=agent)
     assert late["mean"].sel(agent="sarsa") > -30
@@ -124,6 +124,13 @@ def test_an_epsilon_schedule_stops_the_exploring():
         (lambda: jt.QLearning(init=[[np.inf]]), "init must be finite"),
         (lambda: jt.Sarsa(epsilon=optax.linear_schedule(2.0, 0.1, 100)), "epsilon at step 0"),
         (lambda: jt.Sarsa(epsilon=0.1, policy=jt.policies.Uniform()), "not both"),
+        (lambda: jt.Sarsa(alpha=jt.schedules.Linear(start=2, over=5)), "alpha at the start"),
+        (lambda: jt.schedules.Linear(over=0), "over must be above 0"),
+        (lambda: jt.schedules.Polynomial(by="visits"), "Did you mean 'visit'"),
+        (lambda: jt.policies.Softmax(-1), "temperature"),
+        (lambda: jt.NStepTD(target=jt.policies.Softmax()), "must not depend on action values"),
+        (lambda: jt.OffPolicyMonteCarloPrediction(target=[0], sampling="weighed"), "Did you mean 'weighted'"),
+        (lambda: jt.MonteCarloPrediction(exploring_starts=True), "action_values=True"),
         (lambda: jt.NStepSarsa(n=0), "n must be a whole number from 1"),
         (lambda: jt.NStepSarsa(n=2.5), "n must be a whole number"),
         (lambda: jt.MonteCarloControl(first_visit="no"), "True or False"),

@@ -1,27 +1,9 @@
+import gymnasium
 import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from tests.problems import dense, exact_q
-
-
-def start_value(mdp, epsilon=0.0):
-    q = exact_q(mdp, epsilon)
-    return mdp.start @ ((1 - epsilon) * q.max(axis=1) + epsilon * q.mean(axis=1))
-
-
-@pytest.mark.parametrize(
-    ("mdp", "epsilon", "expected", "digits"),
-    [
-        (jt.envs.cliff_walking(), 0, -13, 9),
-        (jt.envs.cliff_walking(gamma=0.9), 0, -7.458134, 6),
-        (jt.envs.cliff_walking(), 0.1, -20.708, 3),
-        (jt.envs.windy_gridworld(), 0, -15, 9),
-        (jt.envs.windy_gridworld(), 0.1, -17.048, 3),
-    ],
-)
-def test_exact_start_values(mdp, epsilon, expected, digits):
-    assert round(start_value(mdp, epsilon), digits) == expected
+from tests.problems import dense
 
 
 def test_the_cliff_is_gymnasiums():
@@ -32,19 +14,38 @@ def test_the_cliff_is_gymnasiums():
 
 
 def test_random_walks():
-    v = exact_q(jt.envs.random_walk())[:, 0]
+    v = jt.dp.solve(jt.envs.random_walk()).v
     np.testing.assert_allclose(v, np.arange(1, 6) / 6)
     assert np.sqrt(np.mean((v - 0.5) ** 2)) == pytest.approx(0.235702, abs=1e-6)
-    v = exact_q(jt.envs.random_walk(19, left_reward=-1))
+    v = jt.dp.solve(jt.envs.random_walk(19, left_reward=-1)).v
     assert np.sqrt(np.mean(v**2)) == pytest.approx(0.547723, abs=1e-6)
 
 
 def test_maximization_bias():
     mdp = jt.envs.maximization_bias()
     assert mdp.allowed.sum(axis=1).tolist() == [2, 10]
-    assert exact_q(mdp)[0, :2].tolist() == [-0.1, 0]
+    assert jt.dp.solve(mdp).q[0, :2].tolist() == [-0.1, 0]
 
 
 @pytest.mark.parametrize("name", jt.envs.CATALOGUE)
 def test_each_takes_gamma(name):
     assert jt.envs.CATALOGUE[name](gamma=0.7).gamma == 0.7
+
+
+def test_blackjack_deals_as_gymnasiums_does():
+    env, random = gymnasium.make("Blackjack-v1", sab=False, natural=False), np.random.default_rng(0)
+    mdp, rewards = jt.envs.blackjack(), []
+    for _ in range(20_000):
+        (total, _, _), ended = env.reset(seed=int(random.integers(2**31)))[0], False
+        while not ended:
+            (total, _, _), reward, ended, _, _ = env.step(int(total < 20))
+        rewards.append(reward)
+    exact = jt.dp.expected_return(mdp, np.where(np.arange(200) % 100 >= 80, 0, 1))
+    assert abs(np.mean(rewards) - exact) < 4 * np.std(rewards) / np.sqrt(len(rewards))
+    assert mdp.live.sum() == mdp.num_states == 200
+
+
+def test_no_hand_of_blackjack_meets_its_time_limit():
+    mdp = jt.envs.blackjack()
+    onward = dense(mdp)[0].sum(axis=1)
+    assert not np.linalg.matrix_power(onward, mdp.time_limit).any()

@@ -4,15 +4,6 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from tests.envs.test_catalogue import start_value
-
-
-@pytest.mark.parametrize(
-    ("name", "gamma", "expected"),
-    [("FrozenLake-v1", 1, 14 / 17), ("FrozenLake-v1", 0.99, 0.542026), ("Taxi-v4", 0.9, -1.263323)],
-)
-def test_exact_start_values(name, gamma, expected):
-    assert start_value(jt.from_gymnasium(name, gamma=gamma)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_time_limits_and_options():

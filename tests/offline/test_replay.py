@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import jaxrl_tabular as jt
+from tests.problems import tangle
+
+GOOD, BAD = [(0, 0, 0), (1, 0, 1)], [(0, 0, 0), (1, 1, -1)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [(jt.Sarsa, [0, 0, 0, 0, 0, 0.25, 0.25]), (jt.QLearning, [0, 0, 0, 0.25, 0.25, 0.375, 0.375])]
+)
+def test_the_board_examples(kind, expected):
+    q = jt.replay(kind(alpha=0.5), [GOOD, BAD, GOOD], env=jt.envs.board_example())["q"]
+    assert q.sel(state=0, action=0).values.tolist() == expected
+    assert q["episode"].values.tolist() == [0, 1, 1, 2, 2, 3, 3]
+
+
+def test_each_deferred_update_gets_a_row():
+    v = jt.replay(jt.MonteCarloPrediction(alpha=0.5, first_visit=False), [[(0, 1)] * 3])["v"]
+    assert v.values.ravel().tolist() == [0, 1.5, 1.75, 1.375]
+    v = jt.replay(jt.NStepTD(n=2, alpha=1, init=16), [[(0, 1), (1, 2), (2, 4)]], gamma=0.5)["v"]
+    assert v.values.tolist() == [[16, 16, 16], [6, 16, 16], [6, 4, 16], [6, 4, 4]]
+    assert v["step"].values.tolist() == [0, 2, 3, 3]
+
+
+def test_a_truncated_episode_bootstraps_and_the_next_starts_afresh():
+    q = jt.replay(jt.Sarsa(alpha=1, init=[[0, 0], [10, 20]]), [[(0, 0, 1), [1, 0]], [(0, 1, 1)]], gamma=0.9)["q"]
+    assert q[-1, 0].values.tolist() == [10, 1]
+
+
+def test_it_retraces_a_run():
+    env = tangle()
+    agent = jt.NStepTD(target=jt.dp.solve(env).policy, alpha=jt.schedules.Polynomial(start=0.1, by="episode"))
+    run = jt.sweep(env, agent, seeds=[2], episodes=20, record=["v"])
+    replayed = jt.replay(agent, jt.offline.sample(env, episodes=20, seed=2), env=env)
+    np.testing.assert_allclose(replayed["v"][-1], run["v"][0], atol=1e-5)
+
+
+def test_steps_that_cannot_have_happened_are_refused():
+    with pytest.raises(ValueError, match="Action 1 is not allowed in state 0"):
+        jt.replay(jt.Sarsa(), [[(0, 1, 0)]], env=jt.envs.board_example())
+    with pytest.raises(ValueError, match="never takes action 1"):
+        jt.replay(jt.OffPolicyMonteCarloPrediction(policy=[[1, 0]], target=[0]), [[(0, 1, 0)]])
