@@ -9,7 +9,7 @@ from statistics import geometric_mean, median
 import jax
 import numba
 
-from benchmarks import learners, processes
+from benchmarks import families, learners, processes
 from benchmarks.race import Report
 from jaxrl_tabular.engine.workers import default_workers
 
@@ -44,7 +44,34 @@ def first_example(report):
     report.target("Peak GB", max(gigabytes), under=1)
 
 
-PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick)}
+def learner_families(report):
+    ratios = families.against_numba(report)
+    report.target("Geometric mean", geometric_mean(ratios.values()), at_least=2 if NEWEST else 0)
+    report.target(f"Worst family, {min(ratios, key=ratios.get)}", min(ratios.values()), at_least=1.5 if NEWEST else 0)
+
+
+def dp(report):
+    from benchmarks import solvers
+
+    report.target("Worst ratio", min(solvers.against_quantecon(report)), at_least=2)
+    report.target(
+        "Peak GB to build and solve 1,000,000 × 4 × 5",
+        processes.seconds_and_gigabytes(processes.LARGE_SOLVE)[1],
+        under=2,
+    )
+
+
+def gallery(report):
+    print("\n### The gallery, in fresh processes")
+    report.target(
+        "Minutes for Figure 6.3", processes.seconds_and_gigabytes(processes.reproduce("figure_6_3"))[0] / 60, under=4
+    )
+    seconds, gigabytes = processes.seconds_and_gigabytes(processes.reproduce("all"))
+    report.target("Minutes for all", seconds / 60, under=10)
+    report.target("Peak GB", gigabytes, under=2)
+
+
+PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick, learner_families, dp, gallery)}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--quick", action="store_true", help="only the check for silent slowdowns, in under a minute")

@@ -1,37 +1,25 @@
 """`jt.sweep` against Numba and rlax."""
 
-import functools
 from statistics import geometric_mean
 
 import jax
 import numpy as np
 
 import jaxrl_tabular as jt
-from benchmarks import numba_peers
-from benchmarks.numba_world import world_of
+from benchmarks import numba_control
+from benchmarks.numba_world import Settings, world_of
+from benchmarks.problems import random_mdp
 from benchmarks.race import Lap
-from jaxrl_tabular.envs.outcomes import Outcomes
 
 ALPHA, EPSILON, GAMMA, N = 0.1, 0.1, 0.99, 4
 
 CONTROL = {
-    "Q-learning": (jt.QLearning(alpha=ALPHA, epsilon=EPSILON), numba_peers.one_step("q")),
-    "Sarsa": (jt.Sarsa(alpha=ALPHA, epsilon=EPSILON), numba_peers.one_step("sarsa")),
-    "Double Q": (jt.DoubleQLearning(alpha=ALPHA, epsilon=EPSILON), numba_peers.one_step("double")),
-    "Monte Carlo": (jt.MonteCarloControl(epsilon=EPSILON), numba_peers.monte_carlo_control()),
-    "n-step Sarsa": (jt.NStepSarsa(n=N, alpha=ALPHA, epsilon=EPSILON), numba_peers.n_step_sarsa()),
+    "Q-learning": (jt.QLearning(alpha=ALPHA, epsilon=EPSILON), numba_control.one_step()),
+    "Sarsa": (jt.Sarsa(alpha=ALPHA, epsilon=EPSILON), numba_control.one_step(sarsa=True)),
+    "Double Q": (jt.DoubleQLearning(alpha=ALPHA, epsilon=EPSILON), numba_control.one_step(double=True)),
+    "Monte Carlo": (jt.MonteCarloControl(epsilon=EPSILON), numba_control.monte_carlo()),
+    "n-step Sarsa": (jt.NStepSarsa(n=N, alpha=ALPHA, epsilon=EPSILON), numba_control.n_step(sarsa=True)),
 }
-
-
-def random_mdp(states, actions, outcomes, *, gamma=GAMMA, ending=0.02, time_limit=200):
-    random, shape = np.random.default_rng(0), (states, actions, outcomes)
-    table = Outcomes.from_padded(
-        random.dirichlet(np.ones(outcomes), shape[:2]),
-        random.integers(states, size=shape, dtype=np.int32),
-        random.normal(size=shape),
-        random.random(shape) < ending,
-    )
-    return jt.MDP(table, gamma=gamma, time_limit=time_limit)
 
 
 def main_tasks():
@@ -67,20 +55,29 @@ def against_numba(report, title, tasks, agents=CONTROL):
         for problem, (env, seeds, episodes) in tasks.items():
             if (name, problem) == ("Monte Carlo", "cliff walking"):
                 seeds, episodes = 256, 2  # With no time limit, its episodes average some 100,000 steps.
-            ours = functools.partial(_our_lap, env, agent, seeds, episodes)
-            theirs = functools.partial(_numba_lap, peer, world_of(env), seeds, episodes)
-            ratios.append(report.row(name, problem, ours, theirs))
+            ratios.append(numba_row(report, name, agent, peer, problem, env, seeds, episodes))
     return ratios
 
 
-def _our_lap(env, agent, seeds, episodes):
-    runs = jt.sweep(env, agent, seeds=seeds, episodes=episodes, progress=False)
-    return Lap(runs["episode_length"].values.sum(dtype=np.int64), runs["episode_return"].values)
+def numba_row(report, name, agent, peer, problem, env, seeds, episodes):
+    """Control is compared by its returns, and prediction by the values that it learned."""
+    predicts, world = agent.table_name == "v", world_of(env)
+    policy, target = (x.table if predicts else np.ones((1, 1)) for x in (agent.behaviour, agent.target_policy))
+    settings = Settings(
+        ALPHA, EPSILON, N, policy.cumsum(axis=1) + (np.arange(policy.shape[1]) == policy.shape[1] - 1), target / policy
+    )
 
+    def ours():
+        runs = jt.sweep(env, agent, seeds=seeds, episodes=episodes, record=["v"] * predicts, progress=False)
+        return Lap(
+            runs["episode_length"].values.sum(dtype=np.int64), runs["v" if predicts else "episode_return"].values
+        )
 
-def _numba_lap(peer, world, seeds, episodes):
-    returns, lengths = peer(world, seeds, episodes, ALPHA, EPSILON, N)
-    return Lap(lengths.sum(dtype=np.int64), returns)
+    def theirs():
+        returns, lengths, values = peer(world, settings, seeds, episodes)
+        return Lap(lengths.sum(dtype=np.int64), values if predicts else returns)
+
+    return report.row(name, problem, ours, theirs)
 
 
 def against_rlax(report, seeds=2048, points=10, every=2000):

@@ -96,44 +96,70 @@ def epsilon_greedy(Q, s, epsilon):
     return np.random.randint(Q.shape[1]) if np.random.random() < epsilon else greedy(Q, s)
 
 
+@inline
+def from_table(cumulative_policy, s):
+    a = 0
+    if cumulative_policy.shape[1] > 1:
+        u = np.random.random()
+        while cumulative_policy[s, a] <= u:
+            a += 1
+    return a
+
+
+@inline
+def softmax(Q, s, temperature, weights):
+    top, total = largest(Q, s), 0.0
+    for a in range(Q.shape[1]):
+        total += np.exp(np.float32((Q[s, a] - top) / temperature))
+        weights[a] = total
+    u, a = np.random.random() * total, 0
+    while a < Q.shape[1] - 1 and weights[a] <= u:
+        a += 1
+    return a
+
+
+@inline
+def greedy_share(Q, s, a):
+    """The greedy policy's probability of `a`."""
+    tied = 0
+    for b in range(Q.shape[1]):
+        if Q[s, b] > Q[s, a]:
+            return 0.0
+        tied += Q[s, b] == Q[s, a]
+    return 1 / tied
+
+
+@inline
+def soft_value(Q, s, epsilon):
+    total = 0.0
+    for a in range(Q.shape[1]):
+        total += Q[s, a]
+    return epsilon * total / Q.shape[1] + (1 - epsilon) * largest(Q, s)
+
+
+class Settings(NamedTuple):
+    """`policy` is cumulative, and `ratio` is the target's probability over the policy's."""
+
+    alpha: float
+    epsilon: float
+    n: int
+    policy: np.ndarray
+    ratio: np.ndarray
+
+
 def over_seeds(run):
-    """`run(*world, *settings, returns, lengths)` for each seed, under `prange`."""
+    """`run(world, settings, returns, lengths, V)` for each seed, under `prange`. Prediction learns in `V`."""
     run = inline(run)
 
     @numba.njit(parallel=True)
-    def all_runs(
-        cumulative,
-        next_state,
-        reward,
-        terminated,
-        starts,
-        start_cumulative,
-        limit,
-        gamma,
-        seeds,
-        episodes,
-        alpha,
-        epsilon,
-        n,
-    ):
+    def all_runs(w0, w1, w2, w3, w4, w5, limit, gamma, alpha, epsilon, n, policy, ratio, seeds, episodes):
         returns, lengths = np.zeros((seeds, episodes), np.float32), np.zeros((seeds, episodes), np.int32)
+        values = np.zeros((seeds, len(w0)), np.float32)
         for seed in numba.prange(seeds):
             np.random.seed(seed)
-            run(
-                cumulative,
-                next_state,
-                reward,
-                terminated,
-                starts,
-                start_cumulative,
-                limit,
-                gamma,
-                alpha,
-                epsilon,
-                n,
-                returns[seed],
-                lengths[seed],
-            )
-        return returns, lengths
+            # Plain tuples, built in here, so that Numba still knows that the arrays do not overlap.
+            world, settings = (w0, w1, w2, w3, w4, w5, limit, gamma), (alpha, epsilon, n, policy, ratio)
+            run(world, settings, returns[seed], lengths[seed], values[seed])
+        return returns, lengths, values
 
-    return lambda world, *options: all_runs(*world, *options)
+    return lambda world, settings, seeds, episodes: all_runs(*world, *settings, seeds, episodes)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 FIRST_EXAMPLE = """
 import jaxrl_tabular as jt
@@ -20,12 +21,25 @@ runs["episode_return"].sel(agent="Sarsa", alpha=0.5).mean("seed")
 jt.plot.curves(runs)
 """
 
+LARGE_SOLVE = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+import jaxrl_tabular as jt
+from benchmarks.problems import random_mdp
+
+jt.dp.solve(random_mdp(1_000_000, 4, 5, ending=0))
+"""
+
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
 MEASURE = """
 import resource, subprocess, sys
 subprocess.run([sys.executable, "-c", sys.argv[1]], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
+
+
+def reproduce(name):
+    return f"from jaxrl_tabular.cli import app; app(['reproduce', {name!r}])"
 
 
 def seconds_and_gigabytes(program):

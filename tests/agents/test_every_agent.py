@@ -173,7 +173,11 @@ def test_no_table_is_copied_inside_the_loop(name, strategy):
     else:
         lowered = chunks._advance_all.lower(chunk, chunks._start_all.eval_shape(chunk), np.int32(1))
     assert ("xla_cpu_small_call" in lowered.as_text()) == (strategy == "scalar")
-    in_loops = lowered.compile().as_text().split("\nENTRY")[0]
+    computations = lowered.compile().as_text().split("\nENTRY")[0].split("\n\n")
+    # The one that starts a run copies the initial table, and has none of these.
+    in_loops = "".join(
+        text for text in computations if re.search(r"dynamic-update-slice|scatter| call\(| while\(", text)
+    )
     # Tables start with the 6 states, buffers with their 7 or 8 slots and curves with 30; under vmap, after 8 runs.
     lanes = "8," * (strategy == "vmap")
     assert re.findall(rf"= \w+\[{lanes}(?:6|7|8|30)(?:,\d)*\]\S* copy\(", in_loops) == []

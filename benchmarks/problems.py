@@ -1,0 +1,16 @@
+"""Problems outside the catalogue."""
+
+import numpy as np
+
+import jaxrl_tabular as jt
+
+
+def random_mdp(states, actions, outcomes, *, gamma=0.99, ending=0.02):
+    random, shape = np.random.default_rng(0), (states, actions, outcomes)
+    table = jt.envs.Outcomes.from_padded(
+        random.dirichlet(np.ones(outcomes), shape[:2]),
+        random.integers(states, size=shape, dtype=np.int32),
+        random.normal(size=shape),
+        random.random(shape) < ending,
+    )
+    return jt.MDP(table, gamma=gamma, time_limit=200)
