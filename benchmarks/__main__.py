@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+import re
 import sys
 import warnings
 from statistics import geometric_mean, median
@@ -39,13 +40,14 @@ def rlax(report):
 
 def first_example(report):
     print("\n### The README's example, in a fresh process")
-    seconds, gigabytes = zip(*(processes.seconds_and_gigabytes(processes.FIRST_EXAMPLE) for _ in range(5)), strict=True)
+    seconds, gigabytes, _ = zip(*(processes.measure(processes.FIRST_EXAMPLE) for _ in range(5)), strict=True)
     report.target("Seconds, median of five", median(seconds), under=6)
     report.target("Peak GB", max(gigabytes), under=1)
 
 
 def learner_families(report):
     ratios = families.against_numba(report)
+    print("\nBy family: " + "; ".join(f"{family} {ratio:.2f}" for family, ratio in ratios.items()))
     report.target("Geometric mean", geometric_mean(ratios.values()), at_least=2 if NEWEST else 0)
     report.target(f"Worst family, {min(ratios, key=ratios.get)}", min(ratios.values()), at_least=1.5 if NEWEST else 0)
 
@@ -56,17 +58,15 @@ def dp(report):
     report.target("Worst ratio", min(solvers.against_quantecon(report)), at_least=2)
     report.target(
         "Peak GB to build and solve 1,000,000 × 4 × 5",
-        processes.seconds_and_gigabytes(processes.LARGE_SOLVE)[1],
+        processes.measure(processes.LARGE_SOLVE)[1],
         under=2,
     )
 
 
 def gallery(report):
-    print("\n### The gallery, in fresh processes")
-    report.target(
-        "Minutes for Figure 6.3", processes.seconds_and_gigabytes(processes.reproduce("figure_6_3"))[0] / 60, under=4
-    )
-    seconds, gigabytes = processes.seconds_and_gigabytes(processes.reproduce("all"))
+    print("\n### reproduce all, in a fresh process")
+    seconds, gigabytes, printed = processes.measure(processes.GALLERY)
+    report.target("Minutes for Figure 6.3", float(re.search(r"figure_6_3.png in (\S+) s", printed)[1]) / 60, under=4)
     report.target("Minutes for all", seconds / 60, under=10)
     report.target("Peak GB", gigabytes, under=2)
 

@@ -10,6 +10,16 @@ from benchmarks import numba_control, numba_prediction
 from benchmarks.learners import ALPHA, EPSILON, GAMMA, N, numba_row
 from benchmarks.race import Lap
 
+FAMILIES = {
+    "on-policy Monte Carlo": ["Monte Carlo prediction", "exploring starts"],
+    "off-policy Monte Carlo": ["off-policy Monte Carlo prediction", "off-policy Monte Carlo control"],
+    "one-step TD": ["TD(0)", "Expected Sarsa"],
+    "on-policy n-step": ["n-step TD", "n-step Expected Sarsa"],
+    "off-policy n-step": ["off-policy n-step TD", "off-policy n-step Sarsa", "tree backup"],
+    "schedules and softmax": ["softmax Sarsa", "Q-learning, α by visit"],
+    "bandits": ["bandit"],
+}
+
 
 def skewed(env, power):
     """A fixed policy that favours the higher actions."""
@@ -18,11 +28,11 @@ def skewed(env, power):
 
 
 def cases():
-    """For each family: the agent for an env, its peer, and its problems."""
-    blackjack = {"blackjack": (jt.envs.blackjack(), 64, 50_000)}
-    walk = {"random walk, 19": (jt.envs.random_walk(19, left_reward=-1, time_limit=10_000), 1024, 200)}
-    cliff = {"cliff walking": (jt.envs.cliff_walking(gamma=GAMMA, time_limit=1000), 512, 500)}
-    lake = {"FrozenLake 8×8": (jt.from_gymnasium("FrozenLake8x8-v1", gamma=GAMMA), 512, 500)}
+    """For each method: the agent for an env, its peer, and its problems."""
+    blackjack = {"blackjack": (jt.envs.blackjack(), 256, 50_000)}
+    walk = {"random walk, 19": (jt.envs.random_walk(19, left_reward=-1, time_limit=10_000), 4096, 200)}
+    cliff = {"cliff walking": (jt.envs.cliff_walking(gamma=GAMMA, time_limit=1000), 2048, 500)}
+    lake = {"FrozenLake 8×8": (jt.from_gymnasium("FrozenLake8x8-v1", gamma=GAMMA), 2048, 500)}
     control, steps = {"alpha": ALPHA, "epsilon": EPSILON}, {"n": N, "alpha": ALPHA}
     greedy, by_visit = jt.policies.EpsilonGreedy(0), jt.schedules.Polynomial(power=0.6, by="visit")
 
@@ -76,22 +86,18 @@ def cases():
     }
 
 
-def against_numba(report, only=""):
+def against_numba(report):
     """Each family's geometric mean."""
     report.table("The other families, against Numba prange", "Numba")
     ratios = {
         name: [numba_row(report, name, make(task[0]), peer, problem, *task) for problem, task in tasks.items()]
         for name, (make, peer, tasks) in cases().items()
-        if only in name
     }
-    if only in "bandit":
-        ratios["bandit"] = [
-            report.row(
-                "bandit", problem, *(functools.partial(lap, seeds, drift) for lap in (_our_bandit, _numba_bandit))
-            )
-            for problem, seeds, drift in (("ten arms", 10_000, 0.0), ("ten drifting arms", 2000, 0.01))
-        ]
-    return {name: geometric_mean(values) for name, values in ratios.items()}
+    ratios["bandit"] = [
+        report.row("bandit", problem, *(functools.partial(lap, seeds, drift) for lap in (_our_bandit, _numba_bandit)))
+        for problem, seeds, drift in (("ten arms", 30_000, 0.0), ("ten drifting arms", 3000, 0.01))
+    ]
+    return {family: geometric_mean(x for name in names for x in ratios[name]) for family, names in FAMILIES.items()}
 
 
 def _our_bandit(seeds, drift):

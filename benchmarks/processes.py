@@ -30,22 +30,20 @@ from benchmarks.problems import random_mdp
 jt.dp.solve(random_mdp(1_000_000, 4, 5, ending=0))
 """
 
+GALLERY = "from jaxrl_tabular.cli import app; app(['reproduce', 'all'])"
+
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
 MEASURE = """
 import resource, subprocess, sys
-subprocess.run([sys.executable, "-c", sys.argv[1]], check=True, stdout=subprocess.DEVNULL)
+subprocess.run([sys.executable, "-c", sys.argv[1]], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
 
 
-def reproduce(name):
-    return f"from jaxrl_tabular.cli import app; app(['reproduce', {name!r}])"
-
-
-def seconds_and_gigabytes(program):
+def measure(program):
+    """Its seconds, its peak gigabytes, and what it printed."""
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        peak = subprocess.check_output(
-            [sys.executable, "-c", MEASURE, program], cwd=folder, env=os.environ | {"MPLBACKEND": "agg"}
-        )
-        return time.perf_counter() - began, int(peak) / 1e9
+        command, env = [sys.executable, "-c", MEASURE, program], os.environ | {"MPLBACKEND": "agg"}
+        printed = subprocess.check_output(command, cwd=folder, env=env, text=True)
+        return time.perf_counter() - began, int(printed.split()[-1]) / 1e9, printed

@@ -88,7 +88,7 @@ class Polynomial(Fade):
     scale: float = field(default=1.0, check=checks.positive)
 
     def remaining(self, count: Array) -> Array:
-        return jnp.exp(-self.power * jnp.log(1 + count / self.scale))
+        return jnp.exp(-self.power * jnp.log(1 + count * (1 / self.scale)))
 
 
 class ByStep(Schedule):

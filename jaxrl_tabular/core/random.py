@@ -6,6 +6,7 @@ from its key, and each draw turns one 32-bit word, called `bits`, into the value
 
 import functools
 import itertools
+import statistics
 from typing import Any, NamedTuple
 
 import jax
@@ -118,7 +119,24 @@ def uniform(bits: Array, dtype: DTypeLike) -> Array:
 
 
 def normal(bits: Array, dtype: DTypeLike) -> Array:
-    return 2.0**0.5 * lax.erf_inv(2 * uniform(bits, dtype) - 1)
+    """Standard normal, to within 1e-6 and out to 6.3. Several times quicker than `erf_inv`, which takes a logarithm."""
+    if bits.ndim:
+        return jax.vmap(lambda word: normal(word, dtype))(bits)
+    # The tail's probability as a float: its exponent and leading digits pick a piece, and the rest lies within it.
+    tail = lax.bitcast_convert_type(((bits >> 1) | 1).astype(np.int32).astype(np.float32), np.uint32)
+    within = (tail & (2**20 - 1)).astype(np.int32).astype(np.float32) * 2.0**-20
+    cubic = entries(read(_normal_pieces(), (tail >> 20) - 127 * 8))
+    size = functools.reduce(lambda value, coefficient: value * within + coefficient, cubic)
+    return (size * (1 - 2 * (bits & 1).astype(np.int32)).astype(np.float32)).astype(dtype)
+
+
+@functools.cache
+def _normal_pieces() -> np.ndarray:
+    """Cubics through the inverse distribution function: eight for each doubling of the tail's probability."""
+    nodes = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2
+    octave, eighth = np.divmod(np.arange(31 * 8 + 1)[:, None], 8)
+    tails = 2.0 ** (octave - 32) * (1 + (eighth + nodes) / 8)
+    return np.polyfit(nodes, -np.vectorize(statistics.NormalDist().inv_cdf)(tails).T, 3).T.astype(np.float32, order="C")
 
 
 def pick(bits: Array, eligible: Array) -> Array:

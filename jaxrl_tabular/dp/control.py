@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.dp.improvement import adaptive, exact_steps
+from jaxrl_tabular.dp.adaptive import adaptive
+from jaxrl_tabular.dp.improvement import exact_steps
 from jaxrl_tabular.dp.iteration import iterate
 from jaxrl_tabular.dp.model import Model, best
 from jaxrl_tabular.dp.operators import checked_values, uniform

@@ -1,17 +1,13 @@
-"""The two ways in which the solvers alternate evaluation and improvement."""
+"""Policy iteration with exact evaluation."""
 
 import hashlib
 from collections.abc import Iterator
 
 import numpy as np
 
-from jaxrl_tabular.dp.iteration import Bounds
 from jaxrl_tabular.dp.model import Model, best, rounding
-from jaxrl_tabular.dp.solution import Solution, no_finite_value
+from jaxrl_tabular.dp.solution import no_finite_value
 from jaxrl_tabular.dp.undiscounted import SafeStart, with_exits
-
-# Sweeps of one policy's values before a linear solve takes over.
-_PATIENCE = 60
 
 
 def exact_steps(model: Model, policy: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -45,27 +41,3 @@ def _until_stable(model: Model, policy: np.ndarray) -> Iterator[tuple[np.ndarray
         # An action is kept unless another is truly better, so that ties cannot cycle.
         improves = best(q) > q[np.arange(len(q)), actions] + rounding(v)
         policy = np.where(improves, q.argmax(axis=1), actions)
-
-
-def adaptive(model: Model, tolerance: float) -> Solution | None:
-    """Modified policy iteration that evaluates each policy only as far as pays. `None` if rounding stops it short."""
-    gamma, can_end = model.gamma, bool(model.ending[model.allowed].any())
-    v, q, policy = np.zeros(len(model.reward)), model.reward, None
-    while True:
-        backed_up, earlier, policy = best(q), policy, q.argmax(axis=1)
-        bounds = Bounds.of(backed_up - v, gamma, can_end)
-        if bounds.width <= tolerance:
-            return Solution(backed_up + bounds.shift, q + bounds.shift, policy, bounds.width)
-        if bounds.width * (1 - gamma) <= rounding(backed_up) / 10:
-            return None
-        # The fewer actions change, the further this policy is worth evaluating.
-        changed = 1.0 if earlier is None else np.count_nonzero(policy != earlier) / len(v)
-        aim = max(bounds.width * min(0.2, 0.5 * changed), tolerance / 2)
-        chain, v = model.chain(policy), backed_up
-        for sweep in range(_PATIENCE):
-            before, v = v, chain.backup(v, gamma)
-            if sweep % 2 and Bounds.of(v - before, gamma, can_end).width <= aim:
-                break
-        else:
-            v = chain.values(gamma)
-        q = model.q(v)

@@ -64,8 +64,7 @@ class Model(NamedTuple):
         """For `[S]` actions, `[S, A]` probabilities, or `[B, S, A]` for several. A row of zeros ends the episode."""
         states, actions = self.reward.shape
         if policy.ndim == 1:
-            rows = np.arange(0, states * actions, actions) + policy
-            return Chain(self.onward[rows], self.reward.ravel()[rows], self.ending.ravel()[rows] > 0)
+            return self.rows(np.arange(0, states * actions, actions, dtype=np.int32) + policy.astype(np.int32))
         policies = policy.reshape(-1, states, actions)
         mixed = self.mixer(policies) @ self.onward
         size = len(policies) * states
@@ -75,6 +74,16 @@ class Model(NamedTuple):
         )
         ends = (policies * self.ending).any(axis=2) | ~policies.any(axis=2)
         return Chain(onward, mean_under(policies, self.reward).ravel(), ends.ravel(), len(policies))
+
+    def rows(self, pairs: np.ndarray) -> Chain:
+        return Chain(self.onward[pairs], self.reward.ravel()[pairs], self.ending.ravel()[pairs] > 0)
+
+    def band(self, start: int, stop: int) -> "Model":
+        """Those states' rows, without a copy. They still lead to all the states."""
+        edges = self.onward.indptr[start * self.reward.shape[1] : stop * self.reward.shape[1] + 1]
+        onward, own = sparse.csr_array((len(edges) - 1, self.onward.shape[1])), slice(edges[0], edges[-1])
+        onward.data, onward.indices, onward.indptr = self.onward.data[own], self.onward.indices[own], edges - edges[0]
+        return Model(onward, self.ending[start:stop], self.reward[start:stop], self.gamma)
 
     def mixer(self, policies: np.ndarray) -> Any:
         """Sparse `[… * S, S * A]`: from something by state and action to its mean under each policy."""

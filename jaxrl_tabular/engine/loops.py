@@ -16,10 +16,12 @@ from jaxrl_tabular.engine.state import MANY, Run
 
 # A run, and the steps that it may still take in this call.
 Carry = tuple[Run, Array]
+# An episode this short need not be interrupted when the budget runs out, which saves asking what is due.
+_BRIEF = 10_000
 
 
 def advance(job: Job, run: Run, budget: Array) -> Carry:
-    """Take a run forward by up to `budget` steps."""
+    """Take a run forward by about `budget` steps."""
     return (_in_lockstep if job.plan.strategy == "vmap" else _nested)(job, (run, budget))
 
 
@@ -45,8 +47,15 @@ def _nested(job: Job, carry: Carry) -> Carry:
         taken, run = repeat(jnp.minimum(budget, job.steps_until_due(run)), lambda run: ~run.terminated, step, run)
         return _bookkeeping(job, job.elapse(run, taken), True), budget - taken
 
+    def whole_episode(_: Array, carry: Carry) -> Carry:
+        taken, run = repeat(job.episode_limit, lambda run: ~run.terminated, step, job.begin_episode(carry[0]))
+        run = job.end_episode(job.elapse(run, taken))
+        run = job.close_point(run) if job.plan.every == 1 else gate(job.point_due(run), job.close_point, run)
+        return job.look_for_checkpoint(run) if job.gauges else run, carry[1] - taken
+
     def until_paused(carry: Carry) -> Carry:
-        return repeat(MANY, lambda carry: (carry[1] > 0) & ~job.paused(carry[0]), stretch, carry)[1]
+        brief = job.plan.unit == "episode" and (job.episode_limit or MANY) <= _BRIEF
+        return repeat(MANY, lambda c: (c[1] > 0) & ~job.paused(c[0]), whole_episode if brief else stretch, carry)[1]
 
     def until_finished(carry: Carry, until_paused: Callable[[Carry], Carry], fused: bool) -> Carry:
         def to_checkpoint(_: Array, carry: Carry) -> Carry:

@@ -1,7 +1,6 @@
 """Running every job with every seed, on threads, in slices short enough to show progress and to stop."""
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl_tabular.core.machine import cores
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine import finishing
 from jaxrl_tabular.engine.chunks import SLICE_SECONDS, Batcher, Chunk, OneAfterAnother, SideBySide
@@ -31,7 +31,7 @@ def default_workers() -> int:
     """One thread for each core that this process may use, or one to feed an accelerator."""
     if default_device().platform != "cpu":
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores()
 
 
 class Group:

@@ -19,7 +19,7 @@ class Lotteries(Pytree):
     """Row `i` owns the items `first[i]` to `first[i + 1]`; a draw gives the number of one.
 
     Attributes:
-        threshold: `[items]`. A draw passes over an item when 31 random bits reach its threshold.
+        threshold: `[items]`. A draw passes over an item when a random word exceeds its threshold.
         width: the most items in any row.
         regular: whether every row has that many, so that its place needs no look-up.
     """
@@ -31,12 +31,12 @@ class Lotteries(Pytree):
 
     @classmethod
     def of(cls, probability: np.ndarray, counts: np.ndarray) -> "Lotteries":
-        """From rows of `counts` items each, whose probabilities sum to one. A zero is never drawn."""
+        """From rows of `counts` items each, whose probabilities sum to one. Zeros, never drawn, come last."""
         first = np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
         threshold = np.empty(len(probability), np.uint32)
         for count in np.unique(counts):
             items = first[:-1][counts == count, None] + np.arange(count, dtype=np.uint32)
-            threshold[items] = np.rint(np.cumsum(probability[items], axis=1) * 2.0**31)
+            threshold[items] = np.clip(np.rint(np.cumsum(probability[items], axis=1) * 2.0**32) - 1, 0, 2**32 - 1)
         width = int(counts.max())
         return cls(threshold=threshold, first=first, width=width, regular=bool((counts == width).all()))
 
@@ -55,6 +55,6 @@ class Lotteries(Pytree):
             probes = [item + (offset - 1) for offset in range(stride, candidates, stride)]
             if not (self.regular and candidates == self.width):
                 probes = [jnp.minimum(probe, last) for probe in probes]
-            item += stride * sum((bits >> 1 >= read(self.threshold, probe)).astype(np.uint32) for probe in probes)
+            item += stride * sum((bits > read(self.threshold, probe)).astype(np.uint32) for probe in probes)
             candidates = stride
         return rng, item

@@ -61,4 +61,9 @@ def test_chance_is_exact_at_the_ends_and_fine_near_zero():
 def test_normal_draws():
     draws = np.asarray(random.normal(jax.random.bits(jax.random.key(0), (100_000,)), np.float32))
     assert stats.kstest(draws, "norm").pvalue > 0.001
-    assert np.isfinite(random.normal(jax.numpy.array([0, 2**32 - 1], "uint32"), np.float32)).all()
+    words = np.concatenate([np.geomspace(2, 2**32 - 2, 10_000), [0]]).astype("uint32") & ~np.uint32(1)
+    exact = stats.norm.isf((words >> 1 | 1) / 2**32)
+    for sign, low_bit in ((1, 0), (-1, 1)):
+        np.testing.assert_allclose(
+            random.normal(jax.numpy.asarray(words | low_bit), np.float32), sign * exact, atol=1e-6
+        )

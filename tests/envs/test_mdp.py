@@ -28,10 +28,7 @@ def test_every_outcome_keeps_its_own_reward_and_probability_zero_is_never_drawn(
 @pytest.mark.parametrize("counts", [[2, 2], [5, 5], [17, 17], [300], [1, 7, 3], [70, 1, 22]])
 def test_lotteries_draw_each_item_by_its_probability(counts):
     random = np.random.default_rng(0)
-    rows = [
-        random.uniform(1, 2, count) * ((random.random(count) < 0.8) | (np.arange(count) == count // 2))
-        for count in counts
-    ]
+    rows = [random.uniform(1, 2, count) * (np.arange(count) <= 0.8 * count) for count in counts]
     lotteries = Lotteries.of(np.concatenate([row / row.sum() for row in rows]), np.array(counts))
     draw = jax.jit(jax.vmap(lambda rng, row: lotteries.draw(rng, row)[1], (0, None)))
     # The first two draw the smallest word and the largest.
