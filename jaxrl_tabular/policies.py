@@ -13,7 +13,7 @@ from jaxrl_tabular import schedules
 from jaxrl_tabular.core import checks, random, tables
 from jaxrl_tabular.core.pytree import Pytree, field
 
-__all__ = ["EpsilonGreedy", "Fixed", "Policy", "Softmax", "Uniform", "epsilon_greedy", "softmax"]
+__all__ = ["EpsilonGreedy", "FirstBest", "Fixed", "Policy", "Softmax", "Uniform", "epsilon_greedy", "softmax"]
 
 
 class Policy(Pytree, abc.ABC):

@@ -35,7 +35,7 @@ def solve(mdp: MDP, *, tolerance: float = 1e-8, horizon: int | None = None) -> S
     return _fastest(mdp, Model.of(mdp), checks.positive("tolerance", tolerance))
 
 
-def policy_iteration(mdp: MDP, policy: ArrayLike | None = None, *, iterates: bool = False) -> Solution:
+def policy_iteration(mdp: MDP, policy: Any = None, *, iterates: bool = False) -> Solution:
     """Evaluate exactly and improve greedily, from `policy` if given, until nothing changes (§4.3)."""
     model, start = Model.of(mdp), None if policy is None else mdp.policy_probs(policy)
     if start is not None and np.ndim(policy) == 1:

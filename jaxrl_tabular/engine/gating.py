@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import Var
 
-from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, bind
+from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, bind, shape
 
 State = TypeVar("State")
 
@@ -58,7 +58,7 @@ def _out_of_range_unless(condition: Array, indices: Array, table: Array) -> Arra
 
 
 def _can_gate(equation: Equation | None) -> bool:
-    if equation is None or not equation.outvars[0].aval.shape:
+    if equation is None or not shape(equation.outvars[0]):
         return False
     if equation.primitive.name.startswith("scatter"):
         indexed = equation.params["dimension_numbers"].scatter_dims_to_operand_dims

@@ -44,6 +44,10 @@ def bind(equation: Equation, inputs: list[Any]) -> list[Any]:
     return results if primitive.multiple_results else [results]
 
 
+def shape(atom: Any) -> tuple[int, ...]:
+    return getattr(atom.aval, "shape", ())
+
+
 def variables(atoms: Any) -> list[core.Var]:
     return [atom for atom in atoms if isinstance(atom, core.Var)]
 

@@ -5,6 +5,7 @@ A call marked `xla_cpu_small_call` is compiled whole instead, and runs fifty tim
 changes a result, and `strategy="plain"` and `"vmap"` use none of it.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Var
 
-from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, all_equations, bind, variables
+from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, all_equations, bind, shape, variables
 
 State = TypeVar("State")
 
@@ -44,9 +45,9 @@ def fits_one_kernel(function: Callable[[State], State], state: State) -> bool:
     def fits(equation: Equation) -> bool:
         name = equation.primitive.name
         if name.startswith("scatter"):
-            return equation.invars[1].aval.ndim == 1  # One place, which XLA turns into a plain write.
+            return len(shape(equation.invars[1])) == 1  # One place, which XLA turns into a plain write.
         arrays = [*equation.invars, *equation.outvars]
-        return name in _ACCESS or (name in _ARITHMETIC and all(x.aval.size <= _SMALL for x in arrays))
+        return name in _ACCESS or (name in _ARITHMETIC and all(math.prod(shape(x)) <= _SMALL for x in arrays))
 
     return all(map(fits, all_equations(Move(function, state).jaxpr)))
 
@@ -137,4 +138,4 @@ def _overwritten(equation: Equation) -> list[tuple[Var, Var]]:
         pairs = zip(equation.invars[:1], results, strict=True)
     else:
         return []
-    return [(before, after) for before, after in pairs if isinstance(before, Var) and after.aval.shape]
+    return [(before, after) for before, after in pairs if isinstance(before, Var) and shape(after)]

@@ -34,8 +34,8 @@ class Lotteries(Pytree):
         """From rows of `counts` items each, whose probabilities sum to one. Zeros, never drawn, come last."""
         first = np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
         threshold = np.empty(len(probability), np.uint32)
-        for count in np.unique(counts):
-            items = first[:-1][counts == count, None] + np.arange(count, dtype=np.uint32)
+        for count in np.unique(counts).tolist():
+            items: np.ndarray = first[:-1][counts == count, None] + np.arange(count, dtype=np.uint32)
             threshold[items] = np.clip(np.rint(np.cumsum(probability[items], axis=1) * 2.0**32) - 1, 0, 2**32 - 1)
         width = int(counts.max())
         return cls(threshold=threshold, first=first, width=width, regular=bool((counts == width).all()))

@@ -51,10 +51,10 @@ class MDP(Env):
         self,
         outcomes: Any,
         *,
-        start: ArrayLike = 0,
+        start: Any = 0,
         gamma: float = 1.0,
         time_limit: int | None = None,
-        mask: ArrayLike | None = None,
+        mask: Any = None,
         layout: Layout | None = None,
     ) -> None:
         table = outcomes if isinstance(outcomes, Outcomes) else Outcomes.from_lists(outcomes)
@@ -81,7 +81,7 @@ class MDP(Env):
         vars(self).update(self._start_fields(start))
         self.__post_init__()
 
-    def _start_fields(self, start: ArrayLike) -> dict[str, Any]:
+    def _start_fields(self, start: Any) -> dict[str, Any]:
         states, probability = _start_distribution(start, self.num_states)
         if self.mask is not None:
             entered = np.zeros(self.num_states, bool)
@@ -147,7 +147,7 @@ class MDP(Env):
         taken = np.repeat((live[:, None] & self.allowed).ravel(), table.counts.ravel()) & (table.probability > 0)
         return np.isin(np.arange(self.num_states), table.next_state[taken & table.terminated]) & ~live
 
-    def starting_at(self, start: ArrayLike) -> Self:
+    def starting_at(self, start: Any) -> Self:
         """The same problem with another start state, or `[S]` probabilities."""
         return self._with(**self._start_fields(start))
 
@@ -156,7 +156,7 @@ class MDP(Env):
             raise TypeError("Exploring starts are worked out before the run, so close over the env; do not trace it.")
         return np.flatnonzero(self.live).astype(np.int32)
 
-    def policy_probs(self, policy: ArrayLike, name: str = "policy") -> np.ndarray:
+    def policy_probs(self, policy: Any, name: str = "policy") -> np.ndarray:
         """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""
         table, allowed = checks.policy_table(name, policy), self.allowed
         if table.shape not in (allowed.shape, allowed.shape[:1]):
@@ -207,7 +207,7 @@ class MDP(Env):
         return rng, Step(read(self._next_state, drawn), reward, read(self._terminated, drawn))
 
 
-def _start_distribution(start: ArrayLike, num_states: int) -> tuple[np.ndarray, np.ndarray]:
+def _start_distribution(start: Any, num_states: int) -> tuple[np.ndarray, np.ndarray]:
     """The states that an episode can start in, and their probabilities."""
     if np.ndim(start) == 0:
         return np.array([checks.whole("start", start, 0, num_states - 1)], np.int32), np.ones(1)

@@ -42,8 +42,8 @@ class Outcomes(NamedTuple):
                             f"(probability, next_state, reward, terminated), got {outcomes!r}."
                         )
                     listed.append((*outcome, 0)[:5])
-        *fields, noise = np.array(listed, np.float64).reshape(-1, 5).T
-        return cls(counts, *fields, noise if noise.any() else None)
+        probability, next_state, reward, terminated, noise = np.array(listed, np.float64).reshape(-1, 5).T
+        return cls(counts, probability, next_state, reward, terminated, noise if noise.any() else None)
 
     @classmethod
     def from_padded(cls, *fields: Any) -> "Outcomes":

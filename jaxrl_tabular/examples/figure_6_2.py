@@ -20,6 +20,6 @@ def draw(figure: Figure) -> None:
         [[method(batch.head(n), num_states=5) for n in SIZES] for batch in batches] for method in methods.values()
     ]
     # A state not yet seen keeps its initial value.
-    errors = np.sqrt(np.mean((np.nan_to_num(values, nan=0.5) - exact) ** 2, axis=-1))  # type: ignore[arg-type]
+    errors = np.sqrt(np.mean((np.nan_to_num(values, nan=0.5) - exact) ** 2, axis=-1))
     curves = xr.DataArray(errors, {"agent": list(methods), "seed": range(SEEDS), "episode": SIZES}, name="rms_error")
     jt.plot.curves(curves, zoom=False, ax=figure.subplots()).set_ylim(0)

@@ -45,7 +45,7 @@ def replay(
     import xarray as xr
 
     data = Episodes.of(episodes)
-    job = Scripted(env=Script.of(data, agent, env, gamma), agent=agent, **requested(episodes=1, strategy="plain"))
+    job: Job = Scripted(env=Script.of(data, agent, env, gamma), agent=agent, **requested(episodes=1, strategy="plain"))
     agent.check(env or job.env)
     job = job.typed()
     memory.require(2 * len(data.state) * job.env.num_states * job.env.num_actions * 4, "This replay")

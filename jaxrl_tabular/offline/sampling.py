@@ -25,7 +25,8 @@ def sample(env: Env, policy: Any = None, *, episodes: int, seed: int = 0) -> Epi
     episodes = checks.whole("episodes", episodes, high=MAX_STEPS)
     job = Job(env=env, agent=follower, **requested(episodes=1, strategy="plain")).prepared().typed()
     run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1))))
-    blocks, ended = [], 0
+    blocks: list[Episodes] = []
+    ended = 0
     while ended < episodes:
         if len(blocks) * _STEPS_PER_CALL > MAX_STEPS:
             raise ValueError(f"These episodes take over {MAX_STEPS:,} steps. Ask for fewer, or set a time limit.")

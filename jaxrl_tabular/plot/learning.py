@@ -61,7 +61,7 @@ def curves(
             label += f" ({left_out:,} diverged, left out)"
         if infinite := int(np.isinf(curve["mean"]).sum()):
             label += f" (infinite at {infinite:,} points)"
-        style = _style(index, number, sizes) | {
+        style: dict[str, Any] = _style(index, number, sizes) | {
             "linewidth": 1.3,
             "marker": "o" * (curve[time].size <= 20),
             "markersize": 3,

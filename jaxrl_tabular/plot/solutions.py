@@ -30,14 +30,15 @@ def values(mdp: MDP, v: ArrayLike, *, panel: int = 0, ax: Axes | None = None, **
     ax, layout = ax or new_axes(), mdp.layout
     grid = _panel(layout, np.where(np.isfinite(v), v, np.nan), panel)
     if grid.ndim == 1:
-        ax.plot(grid, **({"marker": "o" * (len(grid) <= 30)} | style))
+        style.setdefault("marker", "o" * (len(grid) <= 30))
+        ax.plot(grid, **style)
         ax.set_ylabel("Value")
     elif layout.marks:
         grid = np.where(mdp.live | mdp.terminal, grid.ravel(), np.nan).reshape(grid.shape)
-        ax.imshow(grid, **({"cmap": "Blues", "alpha": 0.5} | style))
+        ax.imshow(grid, cmap=style.pop("cmap", "Blues"), alpha=style.pop("alpha", 0.5), **style)
         for (row, column), value in np.ndenumerate(grid) if grid.size <= _MOST_ANNOTATED / 4 else ():
             text = "" if np.isnan(value) else f"{value:.{2 if np.nanmax(abs(grid)) < 2 else 1}f}"
-            ax.text(column, row, text, ha="center", va="center", fontsize=9 if grid.shape[1] <= 6 else 7)
+            ax.text(column, row, text, ha="center", va="center", fontsize=9 if layout.shape[1] <= 6 else 7)
     else:
         ax.figure.colorbar(ax.imshow(grid, origin="lower", **style), ax=ax, shrink=0.8)
     return _labelled(ax, layout, panel)

@@ -62,7 +62,7 @@ class OverSeeds:
         self.sums[name][job] += total
 
     def arrays(self) -> dict[str, np.ndarray]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         with np.errstate(invalid="ignore", divide="ignore"):
             for name, sums in self.sums.items():
                 seeds = self.totals["seeds"].reshape(-1, *[1] * (sums.ndim - 1))
