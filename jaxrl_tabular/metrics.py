@@ -66,13 +66,13 @@ class Error(Metric):
     _counted: Any = field(default=None, init=False)
 
     def prepared(self, env: Env, agent: Agent) -> Self:
-        if isinstance(env, Testbed) and agent.learns_action_values:
+        truth, by_action = self.truth, agent.learns_action_values
+        if truth is None and isinstance(env, Testbed) and by_action:
             return self
-        mdp, by_action = _solvable(env), agent.learns_action_values
-        counted = _kept(mdp, ("counted", by_action), lambda: mdp.live[:, None] & mdp.allowed if by_action else mdp.live)
-        truth = self.truth
         if truth is None:
-            truth = getattr(_solution(mdp, agent.target_policy), agent.table_name)
+            truth = getattr(_solution(_solvable(env), agent.target_policy), agent.table_name)
+        env = env if isinstance(env, Testbed) else _solvable(env)
+        counted = _kept(env, ("counted", by_action), lambda: env.live[:, None] & env.allowed if by_action else env.live)
         if np.shape(truth) != counted.shape:
             raise ValueError(f"truth must have the shape of the agent's table, {counted.shape}, got {np.shape(truth)}.")
         if not checks.is_traced(truth) and not np.isfinite(truth[counted]).all():
@@ -203,12 +203,12 @@ BY_NAME: dict[str, Metric] = {
     "snapshots": Snapshot(),
 }
 
-_KEPT: weakref.WeakKeyDictionary[MDP, dict[Any, Any]] = weakref.WeakKeyDictionary()
+_KEPT: weakref.WeakKeyDictionary[Env, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
 
-def _kept(mdp: MDP, key: Any, work: Callable[[], Any]) -> Any:
+def _kept(env: Env, key: Any, work: Callable[[], Any]) -> Any:
     """Worked out once for each problem, so that a grid's jobs share the same arrays."""
-    known = _KEPT.setdefault(mdp, {})
+    known = _KEPT.setdefault(env, {})
     if key not in known:
         known[key] = work()
     return known[key]

@@ -55,7 +55,7 @@ class EpsilonGreedy(Policy):
 
     def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         q_row, mask = _row_and_mask(q_row, mask)
-        epsilon = jnp.asarray(self.epsilon, q_row.dtype)
+        epsilon = schedules.now("epsilon", self.epsilon, q_row.dtype)
         greedy = _at_least(tables.largest(q_row, mask), q_row, mask)
         return jnp.where(mask, _share(epsilon, mask), 0) + jnp.where(greedy, _share(1 - epsilon, greedy), 0)
 
@@ -63,12 +63,13 @@ class EpsilonGreedy(Policy):
         q_row, mask = _row_and_mask(q_row, mask)
         bits = random.as_bits(key)
         # Exploring is a tie between all allowed actions.
-        bar = jnp.where(random.chance(bits, self.epsilon), -np.inf, tables.largest(q_row, mask))
+        explore = random.chance(bits, schedules.now("epsilon", self.epsilon, np.float32))
+        bar = jnp.where(explore, -np.inf, tables.largest(q_row, mask))
         return random.pick(random.again(bits), _at_least(bar, q_row, mask))
 
     def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
         q_row, mask = _row_and_mask(q_row, mask)
-        epsilon = jnp.asarray(self.epsilon, q_row.dtype)
+        epsilon = schedules.now("epsilon", self.epsilon, q_row.dtype)
         best = tables.largest(q_row, mask)
         greedy = jnp.where(tables.read(q_row, action) < best, 0, _share(1 - epsilon, _at_least(best, q_row, mask)))
         return jnp.where(tables.read(mask, action), _share(epsilon, mask) + greedy, 0)
@@ -76,7 +77,7 @@ class EpsilonGreedy(Policy):
     def value(self, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
         # However the greedy actions tie, they are all worth the maximum.
         q_row, mask = _row_and_mask(q_row, mask)
-        epsilon = jnp.asarray(self.epsilon, q_row.dtype)
+        epsilon = schedules.now("epsilon", self.epsilon, q_row.dtype)
         exploring = _share(epsilon, mask) * tables.total(jnp.where(mask, q_row, 0))
         return jnp.where(epsilon > 0, exploring, 0) + (1 - epsilon) * tables.largest(q_row, mask)
 
@@ -123,7 +124,9 @@ class Softmax(Policy):
     def _weights(self, q_row: ArrayLike, mask: ArrayLike | None) -> Array:
         q_row, mask = _row_and_mask(q_row, mask)
         gap = q_row - tables.largest(q_row, mask)
-        coldness = 1 / jnp.maximum(jnp.asarray(self.temperature, q_row.dtype), jnp.finfo(q_row.dtype).tiny)
+        coldness = 1 / jnp.maximum(
+            schedules.now("temperature", self.temperature, q_row.dtype), jnp.finfo(q_row.dtype).tiny
+        )
         weights = jnp.exp(jnp.where(gap <= 0, gap, 0) * coldness)
         return jnp.where(mask, weights, 0)
 
@@ -135,18 +138,23 @@ class Fixed(Policy):
 
     def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         q_row, _ = _row_and_mask(q_row, mask)
-        entry = tables.read(self.table, state)
+        entry = self._entry(state)
         return entry.astype(q_row.dtype) if entry.ndim else jax.nn.one_hot(entry, len(q_row), dtype=q_row.dtype)
 
     def sample(self, key: Array, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         if jnp.ndim(self.table) == 1:
-            return tables.read(self.table, state).astype(np.int32)
+            return self._entry(state).astype(np.int32)
         return super().sample(key, q_row, mask, state)
 
     def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:
         if jnp.ndim(self.table) == 1:
-            return (tables.read(self.table, state) == action).astype(q_row.dtype)
+            return (self._entry(state) == action).astype(q_row.dtype)
         return tables.read(self.table, state, action).astype(q_row.dtype)
+
+    def _entry(self, state: Any) -> Array:
+        if state is None:
+            raise TypeError("A policy that is a table needs state=.")
+        return tables.read(self.table, state)
 
     def may_take(self, allowed: np.ndarray) -> np.ndarray:
         table = np.asarray(self.table)

@@ -109,8 +109,11 @@ class ByStep(Schedule):
 @functools.lru_cache(64)
 def _at_powers_of_two(function: Callable[[Array], Any]) -> dict[str, Any]:
     steps = np.array([0, *2 ** np.arange(31)], np.int32)
-    with jax.ensure_compile_time_eval():
-        values = jax.vmap(lambda step: jnp.asarray(function(step), np.float32))(steps)
+    try:
+        with jax.ensure_compile_time_eval():
+            values = jax.vmap(lambda step: jnp.asarray(function(step), np.float32))(steps)
+    except jax.errors.JAXTypeError as error:
+        raise TypeError("A schedule is compiled, so write it with jax.numpy: jnp.where in place of if.") from error
     if checks.is_traced(values):
         return {}
     return {f"at step {step}": value for step, value in zip(steps, np.asarray(values), strict=True)}
@@ -146,14 +149,21 @@ def current(name: str, value: Any, step: Any) -> Any:
     return checks.fraction(name, value)
 
 
+def now(name: str, value: Rate, dtype: DTypeLike) -> Array:
+    """A setting as a number, where only an agent could have read its schedule."""
+    if isinstance(value, Schedule):
+        raise TypeError(f"{name} is a schedule, which needs an agent's clock. Give its current value here.")
+    return jnp.asarray(value, dtype)
+
+
 def resolve(tree: Any, clock: Clock, dtype: DTypeLike) -> Any:
     """`tree` with each schedule replaced by its value now."""
 
-    def now(node: Any) -> Any:
+    def read(node: Any) -> Any:
         count = getattr(clock, node.by) if isinstance(node, Schedule) else None
         return node if count is None else node.at(count, dtype)
 
-    return jax.tree.map(now, tree, is_leaf=lambda node: isinstance(node, Schedule))
+    return jax.tree.map(read, tree, is_leaf=lambda node: isinstance(node, Schedule))
 
 
 def counts_visits(tree: Any) -> bool:

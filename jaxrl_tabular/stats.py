@@ -27,6 +27,8 @@ def mean_interval(
     with np.errstate(invalid="ignore", divide="ignore"):
         if f"{variable}_std" in runs:
             mean, std, seeds, left_out = values, runs[f"{variable}_std"], runs["seeds"], diverged
+        elif "seeds" in runs:
+            raise ValueError(f"With per_seed=False, {variable!r} is not a mean over seeds, so it has no interval.")
         else:
             values = values if "seed" in values.dims else values.expand_dims("seed")
             kept = diverged == 0 if "seed" in diverged.dims else (diverged == 0).expand_dims(seed=values.sizes["seed"])

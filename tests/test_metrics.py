@@ -97,6 +97,8 @@ def test_summaries_count_diverged_runs_and_leave_them_out():
     assert 30 < summary["diverged"] < 70
     assert summary["diverged"] + summary["seeds"] == 100
     assert summary["episode_return"] == 1
+    with pytest.raises(ValueError, match="not a mean over seeds"):
+        jt.stats.mean_interval(summary, "truncated_episodes")
 
 
 def test_the_memory_of_summaries_does_not_grow_with_the_seeds():

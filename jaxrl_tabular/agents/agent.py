@@ -16,7 +16,6 @@ from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.envs.env import Env
-from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.policies import EpsilonGreedy, Fixed, Policy, Uniform, as_policy, fixed_policy
 from jaxrl_tabular.schedules import Clock
 
@@ -124,7 +123,7 @@ class Agent(Pytree, abc.ABC):
 
     def check(self, env: Env) -> None:
         """Raise if these settings do not fit `env`."""
-        if not isinstance(env, MDP) or checks.is_traced(env):
+        if checks.is_traced(env):
             return
         for name, policy in self.settings().items():
             if isinstance(policy, Fixed) and not checks.is_traced(policy):
@@ -164,6 +163,11 @@ class Control(Agent):
         elif self.policy is not None and self.epsilon is not None:
             raise ValueError("Give epsilon or policy, not both: epsilon=x is short for policy=EpsilonGreedy(x).")
         super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        if changes.get("policy") is not None and "epsilon" in self.settings():
+            changes = {"epsilon": None} | changes
+        return super().replace(**changes)
 
     def settings(self) -> dict[str, Any]:
         return {name: x for name, x in super().settings().items() if name != "epsilon" or self.policy is None}
@@ -213,7 +217,7 @@ class WithTarget(Agent):
 
     def check(self, env: Env) -> None:
         super().check(env)
-        if self.target is None or not isinstance(env, MDP) or checks.is_traced(self, env):
+        if self.target is None or checks.is_traced(self, env):
             return
         uncovered = self.target.may_take(env.allowed) & ~self.behaviour.always_tries(env.allowed)
         if uncovered.any():

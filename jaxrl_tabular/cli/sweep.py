@@ -53,7 +53,8 @@ def sweep(
     values = {key: list(map(arguments.value, text.split(","))) for key, text in arguments.assignments(words).items()}
     for key, (first, *_) in values.items():
         # The agents' defaults may differ, and a grid refuses to override a difference.
-        agents = {name: x.replace(**{key: first}) if key in x.settings() else x for name, x in agents.items()}
+        own = key.removeprefix("agent.")
+        agents = {name: x.replace(**{own: first}) if own in x.settings() else x for name, x in agents.items()}
     stem = out or Path(Path(problem).name)
     stem = stem.with_suffix("") if stem.suffix in (".nc", ".png") else stem
     results, picture = Path(f"{stem}.nc"), Path(f"{stem}.png")

@@ -45,7 +45,7 @@ class Gauges(Pytree):
                     "checkpoints= says when metrics are read, but record= names none, such as 'rms_error'."
                 )
             return None
-        if isinstance(checkpoints, Iterable) and getattr(checkpoints, "ndim", 1):
+        if isinstance(checkpoints, Iterable) and getattr(checkpoints, "ndim", 1) > 0:
             marks = np.array([checks.whole("A checkpoint", mark, 0, length) for mark in checkpoints], np.int64)
         else:
             count = DEFAULT_CHECKPOINTS if checkpoints is None else checkpoints

@@ -9,7 +9,8 @@ from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.envs.env import SAFETY_CAP
 
 
-def warn(agent: Agent, capped_episodes: Any, diverged: Any, runs: int = 1) -> None:
+def warn(agent: Agent, capped_episodes: Any, diverged: Any, completed: Any, runs: int = 1) -> None:
+    """`completed` is the curve of episodes of runs that count steps, or `None`."""
     name = type(agent).__name__
     if capped := int(np.sum(capped_episodes)):
         message = (
@@ -19,4 +20,7 @@ def warn(agent: Agent, capped_episodes: Any, diverged: Any, runs: int = 1) -> No
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     if count := int(np.sum(diverged)):
         message = f"{name}: {count:,} of {runs:,} runs went non-finite; 'diverged' marks them."
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    if agent.needs_episodes and completed is not None and not np.asarray(completed)[..., -1].all():
+        message = f"{name} learns when an episode ends, and in some runs none did. Set the env's time_limit."
         warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -52,7 +52,9 @@ def run(
     memory.require(memory.size(job.shapes()), "This run")
     results = _compiled(job.typed(), key)
     if not checks.is_traced(results):
-        health.warn(agent, 0 if env.time_limit else results["truncated_episodes"], results["diverged"])
+        health.warn(
+            agent, 0 if env.time_limit else results["truncated_episodes"], results["diverged"], results.get("episodes")
+        )
     return results
 
 

@@ -49,6 +49,29 @@ class Env(Pytree, abc.ABC):
         """`[A]`, true for the actions allowed; `None` if all always are."""
         return None
 
+    @property
+    def allowed(self) -> np.ndarray:
+        """`[S, A]`, true for the actions that may be taken."""
+        return np.ones((self.num_states, self.num_actions), bool)
+
+    @property
+    def live(self) -> np.ndarray:
+        """`[S]`, true for the states that an agent may have to act in."""
+        return np.ones(self.num_states, bool)
+
+    def policy_probs(self, policy: Any, name: str = "policy") -> np.ndarray:
+        """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""
+        table, allowed = checks.policy_table(name, policy), self.allowed
+        if table.shape not in (allowed.shape, allowed.shape[:1]):
+            raise ValueError(f"{name} must have shape {allowed.shape} or {allowed.shape[:1]}, got {table.shape}.")
+        probs = table if table.ndim == 2 else (table[:, None] == np.arange(self.num_actions)).astype(float)
+        improper = ((probs > 0) & ~allowed).any(axis=1) | ~probs.any(axis=1)
+        if improper.any():
+            for state in np.flatnonzero(improper & self.live)[:1]:
+                choices = np.flatnonzero(allowed[state]).tolist()
+                raise ValueError(f"In state {state}, {name} must choose among the actions {choices}.")
+        return np.where(allowed, probs, 0)
+
     def check_length(self, unit: str) -> None:
         """Raise if a run cannot be measured in that unit, `"episode"` or `"step"`."""
 

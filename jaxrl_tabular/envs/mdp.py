@@ -122,8 +122,7 @@ class MDP(Env):
 
     @property
     def allowed(self) -> np.ndarray:
-        """`mask`, as an array even where it is `None`."""
-        return np.ones((self.num_states, self.num_actions), bool) if self.mask is None else np.asarray(self.mask)
+        return super().allowed if self.mask is None else np.asarray(self.mask)
 
     @property
     def live(self) -> np.ndarray:
@@ -155,19 +154,6 @@ class MDP(Env):
         if checks.is_traced(self):
             raise TypeError("Exploring starts are worked out before the run, so close over the env; do not trace it.")
         return np.flatnonzero(self.live).astype(np.int32)
-
-    def policy_probs(self, policy: Any, name: str = "policy") -> np.ndarray:
-        """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""
-        table, allowed = checks.policy_table(name, policy), self.allowed
-        if table.shape not in (allowed.shape, allowed.shape[:1]):
-            raise ValueError(f"{name} must have shape {allowed.shape} or {allowed.shape[:1]}, got {table.shape}.")
-        probs = table if table.ndim == 2 else (table[:, None] == np.arange(self.num_actions)).astype(float)
-        improper = ((probs > 0) & ~allowed).any(axis=1) | ~probs.any(axis=1)
-        if improper.any():
-            for state in np.flatnonzero(improper & self.live)[:1]:
-                choices = np.flatnonzero(allowed[state]).tolist()
-                raise ValueError(f"In state {state}, {name} must choose among the actions {choices}.")
-        return np.where(allowed, probs, 0)
 
     def settings(self) -> dict[str, Any]:
         return {"gamma": self.gamma, "time_limit": self.time_limit}

@@ -40,9 +40,12 @@ class Grid:
         self.shape = (len(bases), *(len(axis.values) for axis in self.axes))
         if math.prod(self.shape) > MAX_CELLS:
             raise ValueError(f"The grid has {math.prod(self.shape):,} cells; the limit is {MAX_CELLS:,}.")
-        for one, other in itertools.combinations(self.axes, 2):
-            if any(other.paths.get(agent) == path for agent, path in one.paths.items()):
-                raise ValueError(f"The grid keys {one.name!r} and {other.name!r} name the same setting. Keep one.")
+        for one, other in itertools.permutations(self.axes, 2):
+            if any(_overrides(path, other.paths.get(agent, ())) for agent, path in one.paths.items()):
+                raise ValueError(f"The grid keys {one.name!r} and {other.name!r} change the same setting. Keep one.")
+        gauges = next(iter(bases.values())).gauges
+        for name in {axis.name for axis in self.axes}.intersection(gauges.metrics if gauges else ()):
+            raise ValueError(f"{name!r} names both a grid key and a metric. Rename the metric.")
 
     def jobs(self) -> tuple[list[Job], np.ndarray]:
         """The jobs to run, and for each cell the position of its job. An agent runs once for a key that it lacks."""
@@ -136,6 +139,10 @@ def _paths(key: str, bases: dict[str, Job]) -> dict[str, Path]:
                 f"Give them the same {key}, or leave it out of the grid."
             )
     return paths
+
+
+def _overrides(path: Path, other: Path) -> bool:
+    return other[: len(path)] == path or (path, other) == (("agent", "policy"), ("agent", "epsilon"))
 
 
 def _same(x: Any, y: Any) -> bool:

@@ -89,7 +89,8 @@ def sweep(
     arrays = collector.arrays()
     for own in map(np.unique, cells[:, None]):
         capped = arrays["truncated_episodes"][[i for i in own if jobs[i].env.time_limit is None]]
-        health.warn(jobs[own[0]].agent, capped, arrays["diverged"][own], len(own) * len(numbers))
+        completed = arrays["episodes"][own, ..., -1:] if episodes is None else None
+        health.warn(jobs[own[0]].agent, capped, arrays["diverged"][own], completed, len(own) * len(numbers))
     runs = dataset(arrays, layout, cells, np.asarray(numbers) if per_seed else None)
     return runs if isinstance(agents, Mapping) else runs.squeeze("agent", drop=True)
 

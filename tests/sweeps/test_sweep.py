@@ -56,6 +56,16 @@ def test_grids_over_schedules_flags_and_nested_settings():
     assert (q.sel(alpha="none") == 0).all()
 
 
+def test_a_grid_over_policies_replaces_the_default_epsilon():
+    env, grid = jt.MDP([[[(1.0, 0, 1.0, True)], [(1.0, 0, 2.0, True)]]]), {"policy": {"first": [0], "second": [1]}}
+    assert jt.sweep(env, jt.Sarsa(), grid=grid, seeds=1, episodes=1)["episode_return"].values.ravel().tolist() == [1, 2]
+
+
+def test_monte_carlo_says_when_it_had_no_episode_to_learn_from():
+    with pytest.warns(RuntimeWarning, match="none did"):
+        jt.sweep(loop(), jt.MonteCarloControl(), seeds=2, steps=9)
+
+
 def test_points_average_several_episodes():
     each, some = (jt.sweep(ENV, jt.Sarsa(), seeds=3, episodes=10, every=every) for every in (1, 4))
     assert some["episode"].values.tolist() == [4, 8, 10]
@@ -122,6 +132,16 @@ def test_an_error_on_a_worker_reaches_the_caller():
         ({"agents": [jt.Sarsa()]}, "dict"),
         ({"agents": jt.Sarsa(init=np.zeros((2, 2)))}, r"shape \(6, 3\)"),
         ({"agents": jt.TD0(policy=np.full((6, 3), 1 / 3))}, "must choose among the actions"),
+        ({"grid": {"epsilon": [0.1], "policy": {"soft": jt.policies.Softmax()}}}, "same setting"),
+        (
+            {"agents": jt.Sarsa(alpha=jt.schedules.Linear(over=5)), "grid": {"over": [1], "alpha": [0.1]}},
+            "same setting",
+        ),
+        ({"grid": {"alpha": [0.1]}, "record": {"alpha": jt.metrics.Snapshot()}}, "Rename the metric"),
+        (
+            {"env": jt.envs.bandit(), "agents": jt.Bandit(policy=[12]), "episodes": None, "steps": 5},
+            "must choose among",
+        ),
         ({"env": "Taxi-v4"}, "from_gymnasium"),
         ({"record": ["episode_retrun"]}, "Did you mean 'episode_return'"),
         ({"agents": {"a": jt.Sarsa(), "b": jt.TD0()}, "record": ["q"]}, "TD0 has no table 'q'"),
