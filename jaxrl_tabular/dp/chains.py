@@ -44,7 +44,9 @@ class Chain(NamedTuple):
 
     def _traps(self) -> tuple[np.ndarray, np.ndarray]:
         """Which states lie in a class that is never left, and the sign of the long-run reward there."""
-        count, group = csgraph.connected_components(self.onward, connection="strong")
+        graph = self.onward.copy()
+        graph.sum_duplicates()  # SciPy 1.17 loops forever on an edge that is listed twice.
+        count, group = csgraph.connected_components(graph, connection="strong")
         tails, heads = self.onward.nonzero()
         closed = np.ones(count, bool)
         closed[group[self.ends]] = closed[group[tails[group[tails] != group[heads]]]] = False

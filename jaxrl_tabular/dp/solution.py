@@ -35,7 +35,7 @@ class Solution:
 
 def near_best(q: np.ndarray, slack: float = 0.0) -> np.ndarray:
     top = best(q)
-    return (q >= top[:, None] - slack - 10 * rounding(top)) & (q > -np.inf)
+    return (q >= top[:, None] - slack - 1e-11 * abs(top[:, None]) - rounding(top) / 100) & (q > -np.inf)
 
 
 def require_defined(v: np.ndarray) -> np.ndarray:
@@ -46,6 +46,6 @@ def require_defined(v: np.ndarray) -> np.ndarray:
 
 def no_finite_value(state: int) -> ValueError:
     return ValueError(
-        f"No finite value exists for state {state}: at gamma 1, an episode from there can collect reward forever. "
+        f"No finite value exists for state {state}: at gamma 1, an episode from there can gain or lose reward forever. "
         "Use a gamma below 1, or pass horizon= to solve or evaluate."
     )

@@ -18,11 +18,13 @@ class SafeStart(NamedTuple):
     """Attributes:
     idle: the states from which some policy earns exactly nothing, ever.
     viable: those from which some policy surely ends the episode, or reaches an idle state.
+    ending: actions that make for the nearest end, and never idle if they can help it.
     """
 
     actions: np.ndarray
     idle: np.ndarray
     viable: np.ndarray
+    ending: np.ndarray
 
     @classmethod
     def of(cls, model: Model) -> "SafeStart":
@@ -35,7 +37,9 @@ class SafeStart(NamedTuple):
                 break
             usable = narrowed
         actions = np.where(viable, actions, model.allowed.argmax(axis=1))
-        return cls(np.where(idle, _toward_an_end(model, free, np.zeros_like(idle))[0], actions), idle, viable)
+        actions = np.where(idle, _toward_an_end(model, free, np.zeros_like(idle))[0], actions)
+        direct, can_end = _toward_an_end(model, usable, np.zeros_like(idle))
+        return cls(actions, idle, viable, np.where(can_end, direct, actions))
 
 
 def with_exits(model: Model) -> Model:
@@ -53,7 +57,7 @@ def _sustainable(model: Model, usable: np.ndarray) -> np.ndarray:
     usable, sources = usable.copy(), model.onward.T.tocsr()
     lost = np.flatnonzero(~usable.any(axis=1))
     while len(lost):
-        pairs = sources[lost].indices
+        pairs = np.concatenate([sources.indices[sources.indptr[state] : sources.indptr[state + 1]] for state in lost])
         pairs = pairs[usable.ravel()[pairs]]
         usable.ravel()[pairs] = False
         touched = np.unique(pairs // usable.shape[1])

@@ -27,6 +27,8 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
             env = gymnasium.make(env_or_id, **options)
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             raise ValueError(f"{env_or_id} cannot be loaded ({error}). {_choices()}") from error
+        except KeyError as error:
+            raise ValueError(f"{env_or_id} does not know {error}, in the options {options}.") from error
     elif not isinstance(env, gymnasium.Env):
         raise TypeError(f"Expected a Gymnasium id or a single Gymnasium env, got {env!r}.")
     elif options:

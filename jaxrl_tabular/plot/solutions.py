@@ -71,6 +71,8 @@ def policy(mdp: MDP, policy: ArrayLike, *, panel: int = 0, ax: Axes | None = Non
 
 def likeliest(mdp: MDP, policy: ArrayLike) -> np.ndarray:
     weights = np.asarray(policy)
+    if weights.ndim == 3:
+        raise ValueError("This policy differs from step to step. Choose one to draw, such as policy[0].")
     if weights.dtype != bool or weights.shape != mdp.allowed.shape:
         weights = mdp.policy_probs(policy)
     return (weights > 0) & (weights >= weights.max(axis=1, keepdims=True)) & mdp.allowed

@@ -161,3 +161,19 @@ def test_large_problems_whether_or_not_they_mix_well(ending, reach, gamma):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("gamma", "prize"), [(0.999, 2.0018), (0.999999, 2.0000018)])
+def test_a_tiny_advantage_counts_over_a_long_horizon_and_beside_a_huge_penalty(gamma, prize):
+    mdp = jt.MDP(
+        [[[(1, 0, 1, False)], [(1, 1, 0, False)]], [[(1, 0, prize, False)]], [[(1, 2, -1e6, False)]]], gamma=gamma
+    )
+    assert dp.solve(mdp).v[0] == pytest.approx(gamma * prize / ((1 - gamma) * (1 + gamma)), rel=1e-9)
+
+
+def test_a_long_corridor_with_one_reward_needs_few_improvements():
+    reached = (np.arange(3000)[:, None] + np.array([-1, 1]))[..., None]
+    corridor = jt.MDP(Outcomes.from_padded(1.0, reached.clip(0, 2999), reached == 3000, reached == 3000))
+    solution = dp.policy_iteration(corridor, iterates=True)
+    np.testing.assert_allclose(solution.v, 1)
+    assert len(solution.iterates) == 1
