@@ -83,7 +83,7 @@ print(
     f"JAX {jax.__version__} on {jax.default_backend()}, Numba {numba.__version__}, Python {platform.python_version()}; "
     f"{default_workers()} threads for us and {numba.get_num_threads()} for Numba"
 )
-report = Report(repeats=2 if options.quick else 3)
+report = Report(repeats=1 if options.quick else 3)
 for name in ["quick"] if options.quick else options.only:
     PARTS[name](report)
 sys.exit("\n".join(["\nFell short:", *report.failures]) if report.failures else 0)

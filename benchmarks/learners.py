@@ -43,8 +43,8 @@ def other_tasks():
 def large_tasks():
     """Where XLA has been seen to give up the kernel, or to copy a table on every step, without a word."""
     return {
-        "10,000 states": (random_mdp(10_000, 4, 3), 64, 1000),
-        "100,000 episodes": (jt.from_gymnasium("FrozenLake-v1", gamma=GAMMA), 16, 100_000),
+        "10,000 states": (random_mdp(10_000, 4, 3), 48, 1000),
+        "100,000 episodes": (jt.from_gymnasium("FrozenLake-v1", gamma=GAMMA), 8, 100_000),
     }
 
 

@@ -26,7 +26,7 @@ def against_quantecon(report):
         # Its epsilon bounds the policy's loss and twice the values' error, as our tolerance does.
         calls = [lambda mdp=mdp: jt.dp.solve(mdp, tolerance=TOLERANCE)]
         calls += [lambda k=k, peer=peer: peer.solve("mpi", epsilon=TOLERANCE, k=k) for k in SWEEPS]
-        laps = np.array([[_lap(call, exact) for call in calls] for _ in range(2 if shape[0] > 500_000 else 6)]).min(
+        laps = np.array([[_lap(call, exact) for call in calls] for _ in range(2 if shape[0] > 500_000 else 5)]).min(
             axis=0
         )
         (ours, our_error), (theirs, their_error) = laps[0], laps[1 + laps[1:, 0].argmin()]

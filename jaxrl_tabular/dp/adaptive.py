@@ -20,7 +20,7 @@ _BAND = 25_000
 
 
 class Band:
-    """One thread's share of the states. Each method reads all of `v`, and writes this band's part of `out`."""
+    """One thread's share of the states. A sweep reads the values of all states, and writes its own part of `out`."""
 
     def __init__(self, model: Model, start: int, stop: int) -> None:
         self.model, self.states = model.band(start, stop), slice(start, stop)
@@ -29,31 +29,41 @@ class Band:
         self.pairs, self.gathered = self.first_pair.copy(), self.first_pair - 1
 
     def improve(self, v: np.ndarray, out: np.ndarray, first: bool) -> tuple[float, float, int]:
-        """Gives the range of the change in value, and how many actions changed."""
+        """One backup. Gives the range of the change in value, and how many actions changed."""
         self.q = self.q if first else self.model.q(v)
         out[self.states] = top = best(self.q)
-        changed = np.flatnonzero(self.q.ravel()[self.pairs] < top)
+        changed = np.flatnonzero(self.q.ravel().take(self.pairs) < top)
         self.pairs[changed] = self.first_pair[changed] + self.q.take(changed, axis=0).argmax(axis=1)
-        return *self.range_of_change(v, out), len(changed)
+        self.change = top - v[self.states]
+        return self.change.min(), self.change.max(), len(changed)
 
-    def fix_policy(self) -> None:
+    def fix_policy(self, out: np.ndarray, centre: float, scale: float) -> None:
         """Gathering a policy's rows costs several sweeps, so while few have changed, those are patched in."""
         self.stale = np.flatnonzero(self.pairs != self.gathered)
         if len(self.stale) > len(self.pairs) // 8:
-            self.chain, self.gathered, self.stale = self.model.rows(self.pairs), self.pairs.copy(), self.stale[:0]
-        self.patch = self.model.rows(self.pairs[self.stale])
+            self.onward, self.gathered, self.stale = self.rows(self.pairs), self.pairs.copy(), self.stale[:0]
+        self.patch, self.total = self.rows(self.pairs[self.stale]), np.zeros(len(self.pairs), np.float32)
+        np.divide(self.change - centre, scale, out=out[self.states])
 
-    def evaluate(self, v: np.ndarray, out: np.ndarray, first: bool) -> tuple[float, float]:
-        if first:
-            self.fix_policy()
-        own = self.chain.backup(v, self.model.gamma, out[self.states])
+    def rows(self, pairs: np.ndarray) -> Any:
+        matrix = self.model.onward[pairs]
+        matrix.data = np.multiply(matrix.data, self.model.gamma, dtype=np.float32)
+        return matrix
+
+    def pass_on(self, change: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+        """One sweep of evaluation: the last change in value, carried back a step.
+
+        Float32 is quicker, and enough for a change, because the next backup in float64 corrects it.
+        """
+        own = self.onward @ change
         if len(self.stale):
-            own[self.stale] = self.patch.backup(v, self.model.gamma)
-        return self.range_of_change(v, out)
+            own[self.stale] = self.patch @ change
+        out[self.states] = own
+        self.total += own
+        return float(own.min()), float(own.max())
 
-    def range_of_change(self, v: np.ndarray, out: np.ndarray) -> tuple[float, float]:
-        change = out[self.states] - v[self.states]
-        return change.min(), change.max()
+    def add_changes(self, v: np.ndarray, scale: float) -> None:
+        v[self.states] += np.multiply(self.total, scale, dtype=np.float64)
 
 
 def adaptive(model: Model, tolerance: float) -> Solution | None:
@@ -61,32 +71,35 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
     states, can_end = len(model.reward), bool(model.ending.any() and model.ending[model.allowed].any())
     edges = np.linspace(0, states, 1 + int(np.clip(states // _BAND, 1, cores())), dtype=int)
     bands = [Band(model, *pair) for pair in itertools.pairwise(edges)]
-    v, spare = np.zeros(states), np.empty(states)
+    (before, v), (change, spare) = np.zeros((2, states)), np.empty((2, states), np.float32)
 
     def policy() -> np.ndarray:
         return np.concatenate([band.pairs - band.first_pair for band in bands], dtype=np.int64)
 
     with ThreadPoolExecutor(len(bands)) as pool:
 
-        def sweep(method: Callable[..., Any], first: bool) -> tuple[Bounds, list[Any]]:
-            nonlocal v, spare
-            others = [pool.submit(method, band, v, spare, first) for band in bands[1:]]
-            found = [method(bands[0], v, spare, first), *(future.result() for future in others)]
-            v, spare = spare, v
-            return Bounds.of(np.array([x[:2] for x in found]), model.gamma, can_end), found
+        def everywhere(method: Callable[..., Any], *arguments: Any) -> np.ndarray:
+            others = [pool.submit(method, band, *arguments) for band in bands[1:]]
+            return np.array([method(bands[0], *arguments), *(future.result() for future in others)])
 
         for improvement in range(_MOST_IMPROVEMENTS):
-            bounds, found = sweep(Band.improve, improvement == 0)
+            before, v = v, before
+            found = everywhere(Band.improve, before, v, improvement == 0)
+            bounds = Bounds.of(found[:, :2], model.gamma, can_end)
             if bounds.width <= tolerance:
                 q = np.concatenate([band.q for band in bands])
                 return Solution(v + bounds.shift, np.add(q, bounds.shift, out=q), policy(), bounds.width)
             if improvement > 10 and bounds.width * (1 - model.gamma) <= rounding(v) / 10:
                 break
             # The fewer actions change, the further this policy is worth evaluating.
-            changed = sum(x[2] for x in found) / states
-            aim = max(bounds.width * min(0.3, changed**0.5), 0.7 * tolerance)
-            for count in range(_PATIENCE):
-                if sweep(Band.evaluate, count == 0)[0].width <= aim:
+            aim = max(np.clip((found[:, 2].sum() / states) ** 0.5, 1e-6, 0.3), 0.7 * tolerance / bounds.width)
+            # Where nothing ends, a change that all states share alters no choice, and the bounds account for it.
+            centre = 0.0 if can_end else (found[:, 0].min() + found[:, 1].max()) / 2
+            everywhere(Band.fix_policy, change, centre, bounds.width)
+            for _ in range(_PATIENCE):
+                extremes, change, spare = everywhere(Band.pass_on, change, spare), spare, change
+                if Bounds.of(extremes, model.gamma, can_end).width <= aim:
+                    everywhere(Band.add_changes, v, bounds.width)
                     break
             else:
                 v = model.chain(policy()).values(model.gamma)

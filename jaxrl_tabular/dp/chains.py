@@ -22,10 +22,10 @@ class Chain(NamedTuple):
     ends: np.ndarray
     blocks: int = 1
 
-    def backup(self, v: np.ndarray, gamma: float, out: np.ndarray | None = None) -> np.ndarray:
+    def backup(self, v: np.ndarray, gamma: float) -> np.ndarray:
         values = self.onward @ v
         values *= gamma
-        return np.add(values, self.reward, out=values if out is None else out)
+        return np.add(values, self.reward, out=values)
 
     def values(self, gamma: float) -> np.ndarray:
         """The expected discounted return. At gamma 1 it is ±inf where rewards pile up forever, NaN where they swing."""

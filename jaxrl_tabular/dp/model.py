@@ -64,7 +64,8 @@ class Model(NamedTuple):
         """For `[S]` actions, `[S, A]` probabilities, or `[B, S, A]` for several. A row of zeros ends the episode."""
         states, actions = self.reward.shape
         if policy.ndim == 1:
-            return self.rows(np.arange(0, states * actions, actions, dtype=np.int32) + policy.astype(np.int32))
+            pairs = np.arange(0, states * actions, actions) + policy
+            return Chain(self.onward[pairs], self.reward.ravel()[pairs], self.ending.ravel()[pairs] > 0)
         policies = policy.reshape(-1, states, actions)
         mixed = self.mixer(policies) @ self.onward
         size = len(policies) * states
@@ -74,9 +75,6 @@ class Model(NamedTuple):
         )
         ends = (policies * self.ending).any(axis=2) | ~policies.any(axis=2)
         return Chain(onward, mean_under(policies, self.reward).ravel(), ends.ravel(), len(policies))
-
-    def rows(self, pairs: np.ndarray) -> Chain:
-        return Chain(self.onward[pairs], self.reward.ravel()[pairs], self.ending.ravel()[pairs] > 0)
 
     def band(self, start: int, stop: int) -> "Model":
         """Those states' rows, without a copy. They still lead to all the states."""
