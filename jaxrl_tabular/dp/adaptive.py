@@ -92,7 +92,7 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
             if improvement > 10 and bounds.width * (1 - model.gamma) <= rounding(v) / 10:
                 break
             # The fewer actions change, the further this policy is worth evaluating.
-            aim = max(np.clip((found[:, 2].sum() / states) ** 0.5, 1e-6, 0.3), 0.7 * tolerance / bounds.width)
+            aim = max(np.clip((found[:, 2].sum() / states) ** 0.75, 1e-6, 0.15), 0.7 * tolerance / bounds.width)
             # Where nothing ends, a change that all states share alters no choice, and the bounds account for it.
             centre = 0.0 if can_end else (found[:, 0].min() + found[:, 1].max()) / 2
             everywhere(Band.fix_policy, change, centre, bounds.width)

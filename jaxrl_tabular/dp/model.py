@@ -32,7 +32,8 @@ class Model(NamedTuple):
         if checks.is_traced(mdp):
             raise TypeError("The solvers run in NumPy, so they cannot take an MDP that jit or vmap is tracing.")
         table, allowed = mdp.outcomes, mdp.allowed
-        first = np.concatenate([[0], np.cumsum(table.counts)], dtype=np.int32)
+        first = np.zeros(allowed.size + 1, np.int32)
+        np.cumsum(table.counts, out=first[1:], dtype=np.int32)
 
         def expected(values: np.ndarray) -> np.ndarray:
             if table.counts.max() * allowed.size == len(values):

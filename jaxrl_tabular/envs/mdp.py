@@ -107,7 +107,7 @@ class MDP(Env):
     def outcomes(self) -> Outcomes:
         """The transition table in float64. Rows may be padded with outcomes of probability 0."""
         return Outcomes(
-            np.diff(np.asarray(self._transitions.first, np.int64)).reshape(self.num_states, self.num_actions),
+            np.diff(np.asarray(self._transitions.first).view(np.int32)).reshape(self.num_states, self.num_actions),
             self._probability.to_numpy(),
             np.asarray(self._next_state),
             self._reward.to_numpy(),
