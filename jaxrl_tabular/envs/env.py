@@ -1,7 +1,7 @@
 """What the engine asks of a problem."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +32,10 @@ class Env(Pytree, abc.ABC):
     num_states: int = field(static=True)
     num_actions: int = field(static=True)
     time_limit: int | None = field(default=None, static=True, check=checks.whole)
+
+    # Labels for results and plots, or `None` for numbers. They are no fields, so they never cause a compilation.
+    state_names: ClassVar[Any] = None
+    action_names: ClassVar[Any] = None
 
     def reset(self, key: Array) -> Any:
         """A start state."""

@@ -28,6 +28,7 @@ class MDP(Env):
         start: the start state, or `[S]` probabilities.
         mask: `[S, A]`, true for the actions allowed. By default, those that have outcomes.
         layout: how to draw it.
+        state_names, action_names: distinct labels, in the order of their numbers, for results and plots.
 
     >>> coin = MDP([[[(0.5, 0, 1.0, False), (0.5, 0, 0.0, True)]]], gamma=0.9)
     >>> coin
@@ -56,6 +57,8 @@ class MDP(Env):
         time_limit: int | None = None,
         mask: Any = None,
         layout: Layout | None = None,
+        state_names: Any = None,
+        action_names: Any = None,
     ) -> None:
         table = outcomes if isinstance(outcomes, Outcomes) else Outcomes.from_lists(outcomes)
         if not table.counts.size:
@@ -77,6 +80,8 @@ class MDP(Env):
             _reward_std=table.reward_std,
             _terminated=checks.read_only(table.terminated),
             _layout=layout,
+            state_names=_names("state_names", state_names, allowed.shape[0]),
+            action_names=_names("action_names", action_names, allowed.shape[1]),
         )
         vars(self).update(self._start_fields(start))
         self.__post_init__()
@@ -191,6 +196,15 @@ class MDP(Env):
             rng, bits = rng.bits()
             reward += read(self._reward_std, drawn).astype(dtype) * random.normal(bits, dtype)
         return rng, Step(read(self._next_state, drawn), reward, read(self._terminated, drawn))
+
+
+def _names(kind: str, labels: Any, count: int) -> tuple[Any, ...] | None:
+    if labels is None:
+        return None
+    names = tuple(labels)
+    if not len(names) == len(set(names)) == count:
+        raise ValueError(f"{kind} must hold {count} distinct names, got {len(set(names))} among {len(names)}.")
+    return names
 
 
 def _start_distribution(start: Any, num_states: int) -> tuple[np.ndarray, np.ndarray]:

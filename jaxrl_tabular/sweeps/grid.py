@@ -32,10 +32,11 @@ class Axis(NamedTuple):
 class Grid:
     """A cell for each agent and each combination of values."""
 
-    def __init__(self, bases: dict[str, Job], grid: Mapping[str, Any] | None) -> None:
+    def __init__(self, env: Any, agents: Any, grid: Mapping[str, Any] | None, request: dict[str, Any]) -> None:
+        bases = {name: Job(env=env, agent=agent, **request) for name, agent in _named(agents).items()}
         if not isinstance(grid, Mapping | None):
             raise TypeError(f"grid must be a dict such as {{'alpha': [0.1, 0.5]}}, got {grid!r}.")
-        self.bases = bases
+        self.bases, self.compares_agents = bases, isinstance(agents, Mapping)
         self.axes = [Axis(key, *_labelled(key, values), _paths(key, bases)) for key, values in (grid or {}).items()]
         self.shape = (len(bases), *(len(axis.values) for axis in self.axes))
         if math.prod(self.shape) > MAX_CELLS:
@@ -82,7 +83,7 @@ def _variants(base: Job, part: str, axes: list[Axis], agent_name: str) -> dict[t
     return variants
 
 
-def named(agents: Any) -> dict[str, Agent]:
+def _named(agents: Any) -> dict[str, Agent]:
     if not isinstance(agents, Mapping):
         if isinstance(agents, list | tuple):
             raise TypeError("To compare several agents, name them in a dict: {'Sarsa': Sarsa(), ...}.")

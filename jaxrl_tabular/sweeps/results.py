@@ -2,19 +2,17 @@
 
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
-from jaxrl_tabular.engine.plan import CURVES, default_device
+from jaxrl_tabular.engine.plan import CURVES
 from jaxrl_tabular.sweeps.grid import Grid
-from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds: np.ndarray | None) -> "xr.Dataset":
-    """From arrays of `[job, …]`. It has the dimension `agent`, even for one, and `seed` if `seeds` are given."""
+    """From arrays of `[job, …]`. It has the dimension `seed` if `seeds` are given."""
     import xarray as xr
 
     job = next(iter(grid.bases.values()))
@@ -33,11 +31,4 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
     runs = runs.assign_coords({dim: np.arange(runs.sizes[dim]) for dim in ("state", "action") if dim in runs.dims})
     if job.gauges:
         runs = runs.assign_coords(checkpoint=("checkpoint", job.gauges.checkpoints, {"units": f"{plan.unit}s"}))
-    return runs.assign_attrs(
-        env=repr(job.env),
-        agents="; ".join(f"{name}: {base.agent!r}" for name, base in grid.bases.items()),
-        strategy=plan.strategy,
-        backend=default_device().platform,
-        jax_version=jax.__version__,
-        jaxrl_tabular_version=__version__,
-    )
+    return runs if grid.compares_agents else runs.squeeze("agent", drop=True)

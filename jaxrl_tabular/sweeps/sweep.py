@@ -16,8 +16,9 @@ from jaxrl_tabular.engine.requests import Record, requested
 from jaxrl_tabular.engine.workers import Crew, Seeds, default_workers
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed
-from jaxrl_tabular.sweeps.grid import Grid, named
+from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.sweeps.progress import progress_bar
+from jaxrl_tabular.sweeps.provenance import provenance
 from jaxrl_tabular.sweeps.results import dataset
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def sweep(
     request = requested(episodes, steps, record, checkpoints, every, dtype, strategy)
     workers = default_workers() if workers is None else checks.whole("workers", workers, high=4096)
     numbers, keeper = _seed_numbers(seeds), PerSeed if checks.flag("per_seed", per_seed) else OverSeeds
-    layout = Grid({name: Job(env=env, agent=agent, **request) for name, agent in named(agents).items()}, grid)
+    layout = Grid(env, agents, grid, request)
     jobs, cells = layout.jobs()
     with jax.enable_x64(request["plan"].dtype == np.float64):
         shapes, working = _common_shapes(jobs, cells)
@@ -92,7 +93,7 @@ def sweep(
         completed = arrays["episodes"][own, ..., -1:] if episodes is None else None
         health.warn(jobs[own[0]].agent, capped, arrays["diverged"][own], completed, len(own) * len(numbers))
     runs = dataset(arrays, layout, cells, np.asarray(numbers) if per_seed else None)
-    return runs if isinstance(agents, Mapping) else runs.squeeze("agent", drop=True)
+    return runs.assign_attrs(provenance(env, agents, request["plan"]))
 
 
 def _common_shapes(jobs: list[Job], cells: np.ndarray) -> tuple[dict[str, Any], int]:
