@@ -34,20 +34,23 @@ class Pytree:
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
     _generated_init: ClassVar[bool]
+    _field_names: ClassVar[tuple[list[str], list[str]]]
 
     def __init_subclass__(cls) -> None:
         cls._generated_init = "__init__" not in vars(cls)
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False, init=cls._generated_init)
         fields = dataclasses.fields(cls)
         static = [f.name for f in fields if f.metadata.get("static")]
-        dynamic = [f.name for f in fields if not f.metadata.get("static")]
+        # Kept on the class, because cloudpickle makes a class empty and then fills it in.
+        cls._field_names = static, [f.name for f in fields if f.name not in static]
 
         def flatten(tree: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
+            static, dynamic = cls._field_names
             return [getattr(tree, name) for name in dynamic], tuple(getattr(tree, name) for name in static)
 
         def unflatten(constants: tuple[Any, ...], leaves: Iterable[Any]) -> Pytree:
             # JAX rebuilds trees around placeholders, so this must not run the checks.
-            tree = object.__new__(cls)
+            tree, (static, dynamic) = object.__new__(cls), cls._field_names
             vars(tree).update(zip(static + dynamic, (*constants, *leaves), strict=True))
             return tree
 

@@ -55,15 +55,32 @@ class Batcher(abc.ABC):
         """How many of `runs` a chunk should hold."""
 
     def slices(self, chunk: Chunk) -> Iterator[float]:
-        """Work through a chunk, and give the runs done, with fractions, about every `SLICE_SECONDS`."""
+        """Work through a chunk, and give the runs done, with fractions, about every `SLICE_SECONDS` until all are."""
         while True:
             began = time.perf_counter()
             if (progress := self.advance(chunk, self.budget)) == np.inf:
-                break
+                return
             pace = SLICE_SECONDS / max(time.perf_counter() - began, SLICE_SECONDS / 16)
             self.budget = int(np.clip(self.budget * pace, 1, MANY))
             yield progress
-        yield int(chunk.count)
+
+    def resume(self, rows: np.ndarray, state: list[np.ndarray]) -> None:
+        """After `begin`, let those rows go on from what `pause` gave. If its layout is another, they start anew."""
+        leaves, structure = jax.tree.flatten(self.shapes.run)
+        if [(x.shape[1:], x.dtype) for x in state] == [(x.shape, x.dtype) for x in leaves]:
+            self.restore(rows, jax.tree.unflatten(structure, state))
+
+    @property
+    @abc.abstractmethod
+    def state(self) -> Run:
+        """Of the runs in progress."""
+
+    @abc.abstractmethod
+    def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
+        """How many rows have their results; and for those in progress after them, their shares done and states."""
+
+    @abc.abstractmethod
+    def restore(self, rows: np.ndarray, runs: Run) -> None: ...
 
     @abc.abstractmethod
     def begin(self, chunk: Chunk) -> None: ...
@@ -108,6 +125,17 @@ class OneAfterAnother(Batcher):
 
     def results(self, chunk: Chunk) -> dict[str, Any]:
         return self.queue.results
+
+    @property
+    def state(self) -> Run:
+        return self.queue.run
+
+    def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
+        runs = jax.tree.map(lambda x: np.array(x)[None][: int(self.queue.started)], self.state)
+        return int(self.queue.done), chunk.arrays.progress(runs), jax.tree.leaves(runs)
+
+    def restore(self, rows: np.ndarray, runs: Run) -> None:
+        self.queue = self.queue._replace(started=np.True_, run=jax.tree.map(lambda x: x[0].copy(), runs))
 
 
 @functools.partial(jax.jit, donate_argnums=1)
@@ -161,7 +189,7 @@ class SideBySide(Batcher):
 
     def begin(self, chunk: Chunk) -> None:
         self.runs = None  # Free the last chunk's memory first.
-        self.runs = _start_all(chunk)
+        self.runs, self.count = _start_all(chunk), chunk.count
 
     def advance(self, chunk: Chunk, budget: int) -> float:
         self.runs, progress = _advance_all(chunk, self.runs, np.int32(budget))
@@ -169,6 +197,24 @@ class SideBySide(Batcher):
 
     def results(self, chunk: Chunk) -> dict[str, Any]:
         return _results_of_all(chunk, self.runs)
+
+    @property
+    def state(self) -> Run:
+        return self.runs
+
+    def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
+        runs = jax.tree.map(lambda x: np.asarray(x)[: chunk.count].copy(), self.state)
+        return 0, chunk.arrays.progress(runs), jax.tree.leaves(runs)
+
+    def restore(self, rows: np.ndarray, runs: Run) -> None:
+        def merged(fresh: Array, saved: np.ndarray) -> np.ndarray:
+            # Padding that started from nothing would keep the whole chunk waiting.
+            result = np.array(fresh)
+            result[rows] = saved
+            result[self.count :] = result[self.count - 1]
+            return result
+
+        self.runs = jax.tree.map(merged, self.runs, runs)
 
 
 @jax.jit
@@ -186,3 +232,9 @@ def _advance_all(chunk: Chunk, runs: Run, budget: Array) -> tuple[Run, Array]:
 @jax.jit
 def _results_of_all(chunk: Chunk, runs: Run) -> dict[str, Any]:
     return jax.vmap(lambda numbers, run: chunk.job(numbers).results(run))(chunk.numbers, runs)
+
+
+def forget_compiled() -> None:
+    """JAX knows a user's function by its address, and would not see that a constant or helper of it has changed."""
+    for function in (_advance_queue, _start_all, _advance_all, _results_of_all):
+        function.clear_cache()

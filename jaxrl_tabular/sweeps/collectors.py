@@ -1,70 +1,165 @@
-"""Keeping what the runs of a sweep return: all of it, or only summaries over seeds."""
+"""Keeping what the runs of a sweep return: all of it, or only summaries over seeds.
+
+Runs may arrive in any order, and more than once. Each change takes effect in one assignment, so whatever Ctrl-C
+interrupts, what is here is fit to save.
+"""
 
 import threading
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine.backlog import spans_of
 from jaxrl_tabular.engine.plan import HEALTH
+
+Rows = dict[str, np.ndarray]
+_PIECE_BYTES = 2**25
 
 
 class PerSeed:
     """Arrays of `[job, seed, …]`."""
 
     def __init__(self, shapes: dict[str, Any], jobs: int, seeds: int) -> None:
-        self.kept = {name: np.empty((jobs, seeds, *like.shape), like.dtype) for name, like in shapes.items()}
+        self.shapes, self.jobs, self.seeds = shapes, jobs, seeds
+        self.kept = {name: np.empty((jobs * seeds, *like.shape), like.dtype) for name, like in shapes.items()}
+        self.present, self.given = np.zeros((2, jobs * seeds), bool)
 
     @staticmethod
     def bytes_per_job(shapes: dict[str, Any], seeds: int) -> int:
-        return seeds * memory.size(shapes)
+        return seeds * (memory.size(shapes) + 2)
 
-    def collect(self, jobs: np.ndarray, seeds: np.ndarray, results: dict[str, np.ndarray]) -> None:
-        for name, rows in results.items():
-            self.kept[name][jobs, seeds] = rows
+    def collect(self, runs: np.ndarray, results: Rows) -> None:
+        for name, kept in self.kept.items():
+            kept[runs] = results[name]
+        self.present[runs] = True
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return self.kept
+    def has(self, runs: np.ndarray) -> np.ndarray:
+        return self.present[runs]
+
+    def missing(self) -> list[range]:
+        if not self.present.any():
+            return [range(job * self.seeds, (job + 1) * self.seeds) for job in range(self.jobs)]
+        return spans_of(np.flatnonzero(~self.present), self.seeds)
+
+    def unsaved(self) -> Iterator[tuple[np.ndarray, Rows]]:
+        """The runs that have not been marked as saved, and their results, in pieces of a modest size."""
+        new, most = np.flatnonzero(self.present & ~self.given), max(1, _PIECE_BYTES // memory.size(self.shapes))
+        for runs in (new[first : first + most] for first in range(0, len(new), most)):
+            yield runs, {name: kept[runs] for name, kept in self.kept.items()}
+
+    def mark_saved(self, runs: np.ndarray) -> None:
+        self.given[runs] = True
+
+    def arrays(self) -> Rows:
+        return {name: kept.reshape(self.jobs, self.seeds, *kept.shape[1:]) for name, kept in self.kept.items()}
+
+
+class Summary(NamedTuple):
+    """Of a job's first `count` seeds.
+
+    Attributes:
+        sums: the totals of `HEALTH`; and for the rest `[3, …]`: an origin, and over the runs that stayed finite the
+            sums of the deviations from it and of their squares. The origin is the first such run, so little cancels.
+    """
+
+    count: int  # type: ignore[assignment]
+    sums: Rows
+
+    def plus(self, rows: Rows) -> "Summary":
+        """Adds one run after another, so the bits do not depend on how the runs were grouped."""
+        finite = ~rows["diverged"]
+        sums = self.sums | {name: self.sums[name] + rows[name].sum() for name in HEALTH}
+        for name in self.sums.keys() - set(HEALTH) if finite.any() else ():
+            values, origin = rows[name] if finite.all() else rows[name][finite], sums[name][0]
+            if self.count == self.sums["diverged"]:
+                origin = np.where(np.isfinite(values[0]), values[0], 0).astype(np.float64)
+            # NumPy sums in order along any axis but the fastest.
+            terms = np.empty((1 + len(values), 2, *values.shape[1:]))
+            terms[0] = sums[name][1:]
+            np.square(np.subtract(values, origin, out=terms[1:, 0]), out=terms[1:, 1])
+            sums[name] = np.stack([origin, *terms.sum(axis=0)])
+        return Summary(self.count + len(finite), sums)
 
 
 class OverSeeds:
-    """Arrays of `[job, …]`: means and standard deviations over the runs that stayed finite, and totals of the rest."""
+    """Arrays of `[job, …]`: means and standard deviations over the runs that stayed finite, and totals of the rest.
+
+    Attributes:
+        early: for each job, by the position of its first seed, each stretch of runs that waits for earlier ones.
+    """
 
     def __init__(self, shapes: dict[str, Any], jobs: int, seeds: int) -> None:
-        self.totals = {name: np.zeros(jobs, np.int64) for name in (*HEALTH, "seeds")}
-        self.sums = {name: np.zeros((jobs, *like.shape)) for name, like in shapes.items() if name not in HEALTH}
-        self.squares = {name: np.zeros_like(sums) for name, sums in self.sums.items()}
+        self.shapes, self.seeds = shapes, seeds
+        nothing = {
+            name: np.zeros((), np.int64) if name in HEALTH else np.zeros((3, *x.shape)) for name, x in shapes.items()
+        }
+        self.summaries = [Summary(0, nothing)] * jobs
+        self.early: dict[int, dict[int, Rows]] = {}
+        self.given: set[int] = set()
         self.lock = threading.Lock()
 
     @staticmethod
     def bytes_per_job(shapes: dict[str, Any], seeds: int) -> int:
-        return 32 * sum(like.size for like in shapes.values())
+        return 48 * sum(like.size for like in shapes.values())
 
-    def collect(self, jobs: np.ndarray, seeds: np.ndarray, results: dict[str, np.ndarray]) -> None:
-        for job, first, count in zip(*np.unique(jobs, return_index=True, return_counts=True), strict=True):
-            own = {name: rows[first : first + count] for name, rows in results.items()}
-            finite = ~own["diverged"]
-            with self.lock, np.errstate(invalid="ignore"):
-                for name in self.sums if finite.any() else ():
-                    self._add(name, job, own[name] if finite.all() else own[name][finite])
-                self.totals["seeds"][job] += finite.sum()
-                for name in HEALTH:
-                    self.totals[name][job] += own[name].sum()
+    def collect(self, runs: np.ndarray, results: Rows) -> None:
+        row = 0
+        for span in spans_of(runs, self.seeds):
+            job, first = divmod(span.start, self.seeds)
+            rows, row = {name: results[name][row : row + len(span)] for name in self.shapes}, row + len(span)
+            with self.lock, np.errstate(invalid="ignore", over="ignore"):
+                early = self.early.setdefault(job, {})
+                if first <= self.summaries[job].count:
+                    self._add(job, first, rows)
+                elif first not in early or len(early[first]["diverged"]) < len(span):
+                    early[first] = {name: values.copy() for name, values in rows.items()}
+                while early and (first := min(early)) <= self.summaries[job].count:
+                    self._add(job, first, early.pop(first))
+                if not early:
+                    del self.early[job]
 
-    def _add(self, name: str, job: int, rows: np.ndarray) -> None:
-        """Merges sums of squared deviations, which do not cancel as sums of squares would (Chan et al., 1979)."""
-        earlier, total = self.totals["seeds"][job], rows.sum(axis=0, dtype=np.float64)
-        deviations = rows - total / len(rows)
-        self.squares[name][job] += np.einsum("i...,i...->...", deviations, deviations)
-        if earlier:
-            gap = total / len(rows) - self.sums[name][job] / earlier
-            self.squares[name][job] += gap**2 * (earlier * len(rows) / (earlier + len(rows)))
-        self.sums[name][job] += total
+    def _add(self, job: int, first: int, rows: Rows) -> None:
+        # A few rows at a time stay in the cache.
+        most = max(1, 2**18 // memory.size(self.shapes))
+        for row in range(self.summaries[job].count - first, len(rows["diverged"]), most):
+            self.summaries[job] = self.summaries[job].plus({name: x[row : row + most] for name, x in rows.items()})
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        found: dict[str, np.ndarray] = {}
-        with np.errstate(invalid="ignore", divide="ignore"):
-            for name, sums in self.sums.items():
-                seeds = self.totals["seeds"].reshape(-1, *[1] * (sums.ndim - 1))
-                found |= {name: sums / seeds, f"{name}_std": np.sqrt(self.squares[name] / np.maximum(seeds - 1, 0))}
-        return found | self.totals
+    def has(self, runs: np.ndarray) -> np.ndarray:
+        return np.array([run % self.seeds < self.summaries[run // self.seeds].count for run in runs.tolist()], bool)
+
+    def missing(self) -> list[range]:
+        spans = []
+        for job, (start, _) in enumerate(self.summaries):
+            present = sorted((first, len(rows["diverged"])) for first, rows in self.early.get(job, {}).items())
+            for first, count in [*present, (self.seeds, 0)]:
+                spans.append(range(job * self.seeds + start, job * self.seeds + first))
+                start = max(start, first + count)
+        return [span for span in spans if span]
+
+    def unsaved(self) -> Iterator[tuple[np.ndarray, Rows]]:
+        """The waiting runs that have not been marked as saved, and their results."""
+        with self.lock:
+            waiting = {job * self.seeds + i: rows for job, early in self.early.items() for i, rows in early.items()}
+        self.given &= waiting.keys()
+        if new := {first: rows for first, rows in waiting.items() if first not in self.given}:
+            runs = np.concatenate([first + np.arange(len(rows["diverged"])) for first, rows in new.items()])
+            yield runs, {name: np.concatenate([rows[name] for rows in new.values()]) for name in self.shapes}
+
+    def mark_saved(self, runs: np.ndarray) -> None:
+        with self.lock:
+            firsts = [job * self.seeds + first for job, early in self.early.items() for first in early]
+        self.given.update(np.intersect1d(runs, firsts).tolist())
+
+    def arrays(self) -> Rows:
+        totals = {name: np.array([summary.sums[name] for summary in self.summaries]) for name in HEALTH}
+        totals["seeds"] = self.seeds - totals["diverged"]
+        found: Rows = {}
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            for name in (name for name in self.shapes if name not in HEALTH):
+                origin, total, squares = np.stack([summary.sums[name] for summary in self.summaries], axis=1)
+                seeds = totals["seeds"].reshape(-1, *[1] * (total.ndim - 1))
+                variance = np.maximum(squares - total * (total / seeds), 0) / np.maximum(seeds - 1, 0)
+                found |= {name: origin + total / seeds, f"{name}_std": np.where(seeds > 1, np.sqrt(variance), np.nan)}
+        return found | totals

@@ -1,19 +1,92 @@
 """What a result says of how it was made."""
 
-from typing import Any
+import functools
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
+import jaxlib
+import numpy as np
 
-from jaxrl_tabular.engine.plan import Plan, default_device
+from jaxrl_tabular.engine.chunks import forget_compiled
+from jaxrl_tabular.engine.plan import default_device
+from jaxrl_tabular.engine.workers import Seeds
+from jaxrl_tabular.sweeps.identity import Describer, digest
 from jaxrl_tabular.version import __version__
 
+# Of results and of stores. Every later release must open what this one wrote.
+FORMAT = 1
 
-def provenance(env: Any, agents: Any, plan: Plan) -> dict[str, Any]:
+_compiled_code = digest([])
+
+
+class Machine(NamedTuple):
+    """What the runs are computed with."""
+
+    backend: str
+    versions: dict[str, str]
+
+    @classmethod
+    def here(cls) -> "Machine":
+        libraries = {"jaxrl_tabular": __version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
+        libraries |= {"numpy": np.__version__, "python": platform.python_version()}
+        return cls(default_device().platform, libraries)
+
+
+@functools.cache
+def source() -> str:
+    """A digest of this package. What the state of an unfinished run means may change with any line of it."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256("".join(path.read_text("utf-8") for path in files).encode()).hexdigest()[:32]
+
+
+def expect_code(code: str) -> None:
+    """Make sure that the user's code that runs is the code that has this digest, and not an earlier compilation."""
+    global _compiled_code
+    if code not in (_compiled_code, digest([])):
+        forget_compiled()
+        _compiled_code = code
+
+
+def configuration(
+    describe: Describer, env: Any, agents: Any, grid: Any, request: dict[str, Any], backend: str
+) -> dict[str, Any]:
+    """Descriptions of the envs and agents by their labels, of the grid's values, and of the options."""
+
+    def labelled(given: Any) -> dict[str, Any]:
+        return {str(label): describe(x) for label, x in (given if isinstance(given, Mapping) else {"": given}).items()}
+
+    plan, gauges = request["plan"], request["gauges"]
+    options = {name: x for name, x in plan._asdict().items() if x != plan._field_defaults.get(name, ())}
+    options |= {f"{options.pop('unit')}s": options.pop("length"), "dtype": plan.dtype.name, "backend": backend}
+    options |= {"record": ", ".join(plan.record)}
+    if gauges:
+        options |= {"metrics": gauges.metrics, "checkpoints": gauges.checkpoints}
+    values: dict[str, Any] = {}
+    for part in [grid] if isinstance(grid, Mapping) else grid if isinstance(grid, list | tuple) else ():
+        for key, given in part.items():
+            entry = values.setdefault(", ".join(key) if isinstance(key, tuple) else str(key), {})
+            # The values that need no label are the result's coordinates.
+            entry |= labelled(given) if isinstance(given, Mapping) else {}
+    options = {name: describe(x) for name, x in options.items()}
+    return {"env": labelled(env), "agent": labelled(agents), "grid": values, "options": options}
+
+
+def provenance(
+    env: Any, agents: Any, request: dict[str, Any], described: dict[str, Any], seeds: Seeds, machine: Machine
+) -> dict[str, Any]:
+    """The attributes of a result: only text and numbers, which netCDF can hold."""
     return {
+        "format_version": FORMAT,
         "env": repr(env),
         "agents": repr(agents),
-        "strategy": plan.strategy,
-        "backend": default_device().platform,
-        "jax_version": jax.__version__,
-        "jaxrl_tabular_version": __version__,
+        "configuration": json.dumps(described),
+        "seed_numbers": json.dumps(len(seeds) if isinstance(seeds, range) else seeds.tolist()),
+        "strategy": request["plan"].strategy,
+        "backend": machine.backend,
+        **{f"{name}_version": version for name, version in machine.versions.items()},
     }

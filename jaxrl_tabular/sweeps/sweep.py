@@ -1,6 +1,9 @@
 """Many runs in one call."""
 
+import contextlib
 import importlib
+import json
+import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +16,15 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.engine import finishing, health, memory
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import Record, requested
-from jaxrl_tabular.engine.workers import Crew, Seeds, default_workers
+from jaxrl_tabular.engine.workers import Crew, Seeds, Work, default_workers
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed
 from jaxrl_tabular.sweeps.grid import Grid
+from jaxrl_tabular.sweeps.identity import Describer, digest
 from jaxrl_tabular.sweeps.progress import progress_bar
-from jaxrl_tabular.sweeps.provenance import provenance
+from jaxrl_tabular.sweeps.provenance import Machine, configuration, expect_code, provenance, source
 from jaxrl_tabular.sweeps.results import dataset
+from jaxrl_tabular.sweeps.store import Store
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,6 +45,8 @@ def sweep(
     dtype: DTypeLike = np.float32,
     strategy: str | None = None,
     workers: int | None = None,
+    store: str | os.PathLike[str] | None = None,
+    client: Any = None,
     progress: bool = True,
 ) -> "xr.Dataset":
     """Train each agent, with each combination of the grid's values, once for each seed.
@@ -60,7 +67,10 @@ def sweep(
         dtype: of the tables and curves; float32 or float64.
         strategy: `"scalar"`, the default on a CPU; `"vmap"`, the default on an accelerator; or `"plain"`, which
             is `"scalar"` without any hint to the compiler, and far slower.
-        workers: the number of threads; by default one for each core.
+        workers: the number of threads; by default one for each core, or for each accelerator.
+        store: a folder to save in as the sweep goes. The same call then resumes, and one with more seeds, grid
+            values or agents computes only what is new.
+        client: a Dask `distributed.Client`, whose workers do the runs.
         progress: whether a long sweep shows a bar on a terminal.
 
     >>> import jaxrl_tabular as jt
@@ -68,21 +78,50 @@ def sweep(
     >>> runs["episode_return"].sizes
     Frozen({'alpha': 2, 'seed': 10, 'episode': 50})
     """
+    if client is not None:
+        if workers is not None:
+            raise ValueError("workers= counts local threads. With client=, the cluster decides; leave it out.")
+        cluster = cluster_module()
+        surveyed = cluster.survey(client)
+        strategy = strategy or ("scalar" if surveyed[0].backend == "cpu" else "vmap")
     request = requested(episodes, steps, record, checkpoints, every, dtype, strategy)
     workers = default_workers() if workers is None else checks.whole("workers", workers, high=4096)
-    numbers, keeper = _seed_numbers(seeds), PerSeed if checks.flag("per_seed", per_seed) else OverSeeds
+    numbers, keeper = checked_seeds(seeds), PerSeed if checks.flag("per_seed", per_seed) else OverSeeds
     layout = Grid(env, agents, grid, request)
     jobs, cells = layout.jobs()
     with jax.enable_x64(request["plan"].dtype == np.float64):
         shapes, working = _common_shapes(jobs, cells)
     copies = cells.size + (len(jobs) if len(jobs) < cells.size else 0)
     memory.require(copies * keeper.bytes_per_job(shapes, len(numbers)) + workers * working, "This sweep")
-    collector = keeper(shapes, len(jobs), len(numbers))
+    collector, total = keeper(shapes, len(jobs), len(numbers)), len(jobs) * len(numbers)
 
-    with (
-        progress_bar(f"{len(jobs) * len(numbers):,} runs", progress) as report,
-        Crew(jobs, numbers, workers, collector.collect) as crew,
-    ):
+    machine = Machine.here() if client is None else surveyed[0]
+    saver = None if store is None else Store(store)
+    describe = saver.describe if saver else Describer(reads_code=client is not None)
+    described = configuration(describe, env, agents, grid, request, machine.backend)
+    begun = []
+    if saver:
+        saver.admit(described)
+        begun = saver.load(jobs, numbers, collector, machine, source() if client is None else surveyed[1])
+    code = digest([description for _, description in describe.code.values()])
+    expect_code(code)
+    work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver.pause if saver else None)
+    reused = total - sum(map(len, work.spans))
+
+    with contextlib.ExitStack() as stack:
+        if saver:
+            # Last of all, and after Ctrl-C or an error too.
+            stack.callback(saver.save)
+        show = stack.enter_context(progress_bar(f"{total:,} runs", progress))
+        crew = stack.enter_context(
+            Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed, code)
+        )
+
+        def report(done: float) -> None:
+            show((reused + done) / total)
+            if saver:
+                saver.save_if_due()
+
         # Half a second, the first time, that is better spent while the threads compile.
         importlib.import_module("xarray")
         crew.wait(report)
@@ -93,7 +132,17 @@ def sweep(
         completed = arrays["episodes"][own, ..., -1:] if episodes is None else None
         health.warn(jobs[own[0]].agent, capped, arrays["diverged"][own], completed, len(own) * len(numbers))
     runs = dataset(arrays, layout, cells, np.asarray(numbers) if per_seed else None)
-    return runs.assign_attrs(provenance(env, agents, request["plan"]))
+    attributes = provenance(env, agents, request, described, numbers, machine)
+    if saver and (others := [versions for versions in saver.versions if versions != machine.versions]):
+        attributes["earlier_versions"] = json.dumps(others)
+    return runs.assign_attrs(attributes)
+
+
+def cluster_module() -> Any:
+    try:
+        return importlib.import_module("jaxrl_tabular.sweeps.cluster")
+    except ImportError as error:
+        raise ImportError("A cluster needs Dask: pip install 'jaxrl-tabular[dask]'.") from error
 
 
 def _common_shapes(jobs: list[Job], cells: np.ndarray) -> tuple[dict[str, Any], int]:
@@ -105,7 +154,7 @@ def _common_shapes(jobs: list[Job], cells: np.ndarray) -> tuple[dict[str, Any], 
     return shapes, max(memory.size(job.shapes()) for job in samples)
 
 
-def _seed_numbers(seeds: Any) -> Seeds:
+def checked_seeds(seeds: Any) -> Seeds:
     if not isinstance(seeds, Iterable) or getattr(seeds, "ndim", 1) == 0:
         return range(checks.whole("seeds", seeds, high=2**32))
     numbers = np.asarray(seeds if hasattr(seeds, "ndim") else list(seeds))

@@ -1,0 +1,84 @@
+"""The runs that are still to do. A run's number is `job * len(seeds) + seed`, both by position."""
+
+import collections
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_tabular.engine.job import Job
+
+
+class Paused(NamedTuple):
+    """Runs that have begun, the share of each that is done, and the leaves of their states as `[run, …]`."""
+
+    runs: np.ndarray
+    shares: np.ndarray
+    state: list[np.ndarray]
+
+    def only(self, rows: Any) -> "Paused":
+        return Paused(self.runs[rows], self.shares[rows], [leaf[rows] for leaf in self.state])
+
+
+class Shelf:
+    """For each run that has begun, the furthest state that is known."""
+
+    def __init__(self, batches: Iterable[Paused] = ()) -> None:
+        self.places: dict[int, tuple[Paused, int]] = {}
+        for paused in batches:
+            self.put(paused)
+
+    def put(self, paused: Paused) -> None:
+        for row, run in enumerate(paused.runs.tolist()):
+            other, place = self.places.get(run, (paused, row))
+            if paused.shares[row] >= other.shares[place]:
+                self.places[run] = paused, row
+
+    def take(self, runs: Iterable[int]) -> list[Paused]:
+        """Remove the states that it has of these runs."""
+        found: dict[int, tuple[Paused, list[int]]] = {}
+        for run in runs if self.places else ():
+            if place := self.places.pop(run, None):
+                found.setdefault(id(place[0]), (place[0], []))[1].append(place[1])
+        return [paused.only(rows) for paused, rows in found.values()]
+
+
+class Backlog:
+    """A queue of run numbers, held as ranges so that memory need not grow with the seeds."""
+
+    def __init__(self, spans: Iterable[range]) -> None:
+        self.spans = collections.deque(spans)
+        self.size = sum(map(len, self.spans))
+
+    def take(self, count: int) -> np.ndarray:
+        parts = [np.arange(0)]
+        while count and self.spans:
+            span = self.spans.popleft()
+            if span[count:]:
+                self.spans.appendleft(span[count:])
+            parts.append(np.arange(span.start, span[:count].stop))
+            count -= len(parts[-1])
+        runs = np.concatenate(parts)
+        self.size -= len(runs)
+        return runs
+
+    def put_back(self, runs: np.ndarray, seeds: int) -> None:
+        self.spans.extendleft(reversed(spans_of(runs, seeds)))
+        self.size += len(runs)
+
+
+def spans_of(runs: np.ndarray, seeds: int) -> list[range]:
+    """`runs` as stretches of consecutive numbers, each within one job."""
+    breaks = np.flatnonzero((np.diff(runs) != 1) | (runs[1:] % seeds == 0)) + 1
+    return [range(part[0], part[-1] + 1) for part in np.split(runs, breaks) if len(part)]
+
+
+def alike(jobs: Sequence[Job], spans: Iterable[range], seeds: int) -> list[Backlog]:
+    """Sorted by jobs that differ only in single numbers, which one chunk can mix."""
+    groups: dict[Any, list[range]] = {}
+    for span in spans:
+        leaves, structure = jax.tree.flatten(jobs[span.start // seeds])
+        arrays = tuple(id(leaf) for leaf in leaves if getattr(leaf, "ndim", 0))
+        groups.setdefault((structure, arrays), []).append(span)
+    return [Backlog(spans) for spans in groups.values()]

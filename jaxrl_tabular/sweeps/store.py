@@ -1,0 +1,216 @@
+"""Saving a sweep as it goes, and taking it up again.
+
+Each saved run is filed under a digest of all that decides it, and its seed. So nothing can be mistaken for something
+else, whoever wrote it and when, and a run that was saved twice is still one run.
+"""
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrl_tabular.engine.backlog import Paused, Shelf
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.workers import Seeds, seed_numbers
+from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed, Summary
+from jaxrl_tabular.sweeps.folder import Folder
+from jaxrl_tabular.sweeps.identity import Describer, differences, digest
+from jaxrl_tabular.sweeps.provenance import Machine
+
+# Saves are a twentieth of the time so far apart, within these bounds, so that a long sweep leaves few files.
+SAVE_SECONDS = (1.0, 30.0)
+_MOST_DIFFERENCES = 5
+
+
+class Store:
+    """One sweep's use of a folder.
+
+    Attributes:
+        experiments: the configurations of the sweeps that have saved there.
+        versions: the libraries' versions that the reused runs were computed with.
+    """
+
+    def __init__(self, path: Any) -> None:
+        self.folder = Folder(path)
+        self.experiments = self._experiments()
+        settings = {name: x for other in reversed(self.experiments) for name, x in other["settings"].items()}
+        self.describe = Describer(settings)
+        self.versions: list[dict[str, str]] = []
+
+    def _experiments(self) -> list[dict[str, Any]]:
+        return [header for _, header, _ in self.folder.read("experiment")]
+
+    def admit(self, configuration: dict[str, Any]) -> None:
+        """Refuse a sweep that is not the stored one, perhaps with other seeds, grid values or further agents."""
+        self.configuration, stored = configuration, [other["configuration"] for other in self.experiments]
+        self.admitted = configuration in stored
+        found = [] if self.admitted else list(dict.fromkeys(_conflicts(stored, configuration)))
+        if found:
+            raise ValueError(
+                f"The store {self.folder.path} holds a different sweep: {'; '.join(found[:_MOST_DIFFERENCES])}. "
+                "Change that back, or give store= another folder."
+            )
+
+    def load(
+        self, jobs: Sequence[Job], seeds: Seeds, collector: PerSeed | OverSeeds, machine: Machine, source: str
+    ) -> list[Paused]:
+        """Give the collector what is finished, and return the runs that have begun."""
+        self.seeds, self.collector, self.machine, self.source = seeds, collector, machine, source
+        parts = {id(part): part for job in jobs for part in (job.env, job.agent)}
+        digests = {address: digest(self.describe(part)) for address, part in parts.items()}
+        options = digest(self.configuration["options"])
+        self.keys = [digest([digests[id(job.env)], digests[id(job.agent)], options]) for job in jobs]
+        self.positions: dict[str, list[int]] = {}
+        for position, key in enumerate(self.keys):
+            self.positions.setdefault(key, []).append(position)
+        self.order = None if isinstance(seeds, range) else np.argsort(seeds)
+        self.first_seeds = functools.cache(functools.partial(_first_seeds, seeds))
+
+        self.saved_counts = [0] * len(jobs)
+        if isinstance(collector, OverSeeds):
+            self._load_summaries(collector)
+        for _, header, (job, seed, *columns) in self.folder.read("runs"):
+            rows, runs = self._located(header, job, seed)
+            if len(runs) and self._usable(header):
+                collector.collect(runs, {name: x[rows] for name, x in zip(header["names"], columns, strict=True)})
+                collector.mark_saved(runs)
+
+        shelf = Shelf()
+        # The runs for whose sake each file of states is kept. -1 stands for those of other sweeps.
+        self.needed: dict[Path, np.ndarray] = {}
+        for path, header, (job, seed, shares, *state) in self.folder.read("paused"):
+            rows, runs = self._located(header, job, seed)
+            self.needed[path] = runs if len(np.unique(rows)) == len(job) else np.append(runs, -1)
+            if header["source"] == source:
+                shelf.put(Paused(runs, shares[rows], [leaf[rows] for leaf in state]).only(~collector.has(runs)))
+        self.shelf, self.lock = Shelf(), threading.Lock()
+        self.began = self.saved_at = time.monotonic()
+        return shelf.take(list(shelf.places))
+
+    def _load_summaries(self, collector: OverSeeds) -> None:
+        for _, header, columns in self.folder.read("summaries"):
+            for row, (key, count, seeds) in enumerate(header["summaries"]):
+                for job in self.positions.get(key, ()):
+                    further = self.saved_counts[job] < count <= len(self.seeds)
+                    if further and seeds == self.first_seeds(count) and self._usable(header):
+                        sums = {name: x[row].copy() for name, x in zip(header["names"], columns, strict=True)}
+                        collector.summaries[job], self.saved_counts[job] = Summary(count, sums), count
+
+    def _usable(self, header: dict[str, Any]) -> bool:
+        usable = set(header["names"]) == set(self.collector.shapes)
+        if usable and header["versions"] not in self.versions:
+            self.versions.append(header["versions"])
+        return usable
+
+    def _located(self, header: dict[str, Any], job: np.ndarray, seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of a file that this sweep wants, and their runs' numbers in it, in order."""
+        if self.order is None:
+            place, wanted = seed, seed < len(self.seeds)
+        else:
+            place = self.order[np.searchsorted(self.seeds, seed, sorter=self.order).clip(max=len(self.order) - 1)]
+            wanted = seed_numbers(self.seeds, place) == seed
+        rows = np.flatnonzero(wanted)[np.argsort(job[wanted], kind="stable")]
+        by_job = np.split(rows, np.searchsorted(job[rows], np.arange(1, len(header["jobs"]))))
+        pairs = [
+            (own, position * len(self.seeds) + place[own])
+            for key, own in zip(header["jobs"], by_job, strict=True)
+            for position in self.positions.get(key, ())
+        ]
+        rows, runs = np.concatenate([np.empty((2, 0), np.int64), *pairs], axis=1)
+        return rows[np.argsort(runs)], np.sort(runs)
+
+    def pause(self, paused: Paused) -> None:
+        with self.lock:
+            self.shelf.put(paused)
+
+    def save_if_due(self) -> None:
+        now = time.monotonic()
+        if now - self.saved_at >= np.clip((now - self.began) / 20, *SAVE_SECONDS):
+            self.save()
+
+    def save(self) -> None:
+        collector = self.collector
+        # Decided first, so that all that counts as finished here is among what is written below.
+        needed = {path: runs[(runs < 0) | ~collector.has(runs.clip(0))] for path, runs in self.needed.items()}
+        for runs, results in collector.unsaved():
+            self._write_runs("runs", {"names": list(results)}, runs, list(results.values()))
+            collector.mark_saved(runs)
+        if isinstance(collector, OverSeeds):
+            self._save_summaries(collector)
+        with self.lock:
+            begun = self.shelf.take(list(self.shelf.places))
+        for paused in (paused.only(~collector.has(paused.runs)) for paused in begun):
+            if len(paused.runs):
+                path = self._write_runs("paused", {"source": self.source}, paused.runs, [paused.shares, *paused.state])
+                needed = {old: np.setdiff1d(runs, paused.runs) for old, runs in needed.items()} | {path: paused.runs}
+        self.needed = {path: runs for path, runs in needed.items() if len(runs)}
+        for path in needed.keys() - self.needed.keys():
+            with contextlib.suppress(OSError):
+                path.unlink()
+        self.saved_at = time.monotonic()
+
+    def _save_summaries(self, collector: OverSeeds) -> None:
+        new = {job: x for job, x in enumerate(collector.summaries) if x.count > self.saved_counts[job]}
+        if new:
+            names = list(collector.shapes)
+            listed = [(self.keys[job], x.count, self.first_seeds(x.count)) for job, x in new.items()]
+            columns = [np.stack([x.sums[name] for x in new.values()]) for name in names]
+            self._write("summaries", {"names": names, "summaries": listed}, columns)
+        for job, summary in new.items():
+            self.saved_counts[job] = summary.count
+
+    def _write_runs(self, kind: str, header: dict[str, Any], runs: np.ndarray, columns: list[np.ndarray]) -> Path:
+        job, seed = np.divmod(runs, len(self.seeds))
+        jobs, job = np.unique(job, return_inverse=True)
+        header = header | {"jobs": [self.keys[position] for position in jobs]}
+        return self._write(kind, header, [job, seed_numbers(self.seeds, seed), *columns])
+
+    def _write(self, kind: str, header: dict[str, Any], arrays: list[np.ndarray]) -> Path:
+        # Not sooner, so that a sweep that fails at once does not claim the store.
+        if not self.admitted:
+            self.experiments = self._experiments()
+            self.admit(self.configuration)
+        if not self.admitted:
+            self.folder.write("experiment", {"configuration": self.configuration, "settings": self.describe.settings})
+            self.admitted = True
+        return self.folder.write(kind, header | {"versions": self.machine.versions}, arrays)
+
+
+def _first_seeds(seeds: Seeds, count: int) -> str:
+    """Which seeds a summary covers, in which order."""
+    counted = isinstance(seeds, range) or np.array_equal(seeds[:count], np.arange(count))
+    return "from 0" if counted else str(Describer()(seeds[:count]))
+
+
+def _conflicts(stored: list[dict[str, Any]], new: dict[str, Any]) -> Iterator[str]:
+    """What keeps its label must keep its meaning, except in settings that a grid sets."""
+    keys = (key for x in [*stored, new] for keys in x["grid"] for key in keys.split(", "))
+    swept = {key.rpartition(".")[2] for key in keys}
+
+    def compared(name: str, old: Any, now: Any, ignored: set[str]) -> list[str]:
+        return [
+            f"{'.'.join(filter(None, (name, *(x for x in path if x != 'type')))).replace('.[', '[')} was {was}, and is {is_}"
+            for path, was, is_ in differences(old, now)
+            if not ignored.intersection(path)
+        ]
+
+    for old in stored:
+        yield from compared("", old["options"], new["options"], set())
+        for key in old["grid"].keys() & new["grid"].keys():
+            for label in old["grid"][key].keys() & new["grid"][key].keys():
+                yield from compared(
+                    f"grid[{key!r}][{label!r}]", old["grid"][key][label], new["grid"][key][label], set()
+                )
+    for part in ("env", "agent") if stored else ():
+        pairs = [(a, b, compared(f"{part}[{b!r}]" if b else part, x, y, swept)) for old in stored
+                 for a, x in old[part].items() for b, y in new[part].items()]  # fmt: skip
+        related = any(not found for _, _, found in pairs)
+        # One that had no label, or has none now, may be any of the others.
+        same = [found for a, b, found in pairs if a == b and (a or not related)]
+        for found in same if any(same) or related else [min((found for _, _, found in pairs), key=len)]:
+            yield from found
