@@ -4,13 +4,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_tabular import envs, metrics, offline, policies, schedules, updates
+from jaxrl_tabular.agents.agent import Agent, Control, Prediction
 from jaxrl_tabular.agents.bandit import Bandit
 from jaxrl_tabular.agents.monte_carlo import MonteCarloControl, MonteCarloES, MonteCarloPrediction
 from jaxrl_tabular.agents.n_step import NStepExpectedSarsa, NStepSarsa, NStepTD, TreeBackup
 from jaxrl_tabular.agents.off_policy_monte_carlo import OffPolicyMonteCarloControl, OffPolicyMonteCarloPrediction
+from jaxrl_tabular.agents.synchronous import Synchronous
 from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.single import run
+from jaxrl_tabular.envs.custom import CustomEnv
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.toy_text import from_gymnasium
 from jaxrl_tabular.offline.replaying import replay
@@ -23,7 +28,11 @@ if TYPE_CHECKING:
 __all__ = [
     "MDP",
     "TD0",
+    "Agent",
     "Bandit",
+    "Buffer",
+    "Control",
+    "CustomEnv",
     "DoubleQLearning",
     "ExpectedSarsa",
     "MonteCarloControl",
@@ -34,13 +43,16 @@ __all__ = [
     "NStepTD",
     "OffPolicyMonteCarloControl",
     "OffPolicyMonteCarloPrediction",
+    "Prediction",
     "QLearning",
     "Sarsa",
+    "Synchronous",
     "Transition",
     "TreeBackup",
     "__version__",
     "dp",
     "envs",
+    "field",
     "from_gymnasium",
     "metrics",
     "offline",

@@ -23,6 +23,8 @@ class Policy(Pytree, abc.ABC):
     a table needs `state`.
     """
 
+    _check_float = staticmethod(schedules.within(-np.inf, np.inf))
+
     @abc.abstractmethod
     def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         """The probability of each action, `[A]`."""

@@ -46,11 +46,15 @@ class Agent(Pytree, abc.ABC):
         acts_before_update: whether `update` needs `transition.next_action`.
         needs_episodes: whether nothing is learned until an episode ends.
         counts_updates: whether step sizes that go by visit are left for the agent to work out.
+        samples_every_pair: whether an episode is one step from each state and action, in place of a trajectory.
     """
 
     acts_before_update: ClassVar[bool] = False
     needs_episodes: ClassVar[bool] = False
     counts_updates: ClassVar[bool] = False
+    samples_every_pair: ClassVar[bool] = False
+
+    _check_float = staticmethod(schedules.within(-np.inf, np.inf))
 
     init: Any = field(default=0.0, check=checks.finite)
 

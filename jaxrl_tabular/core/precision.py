@@ -2,12 +2,25 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.core import checks
+
+
+def narrowed(tree: Any, dtype: np.dtype) -> Any:
+    """With no float wider than `dtype`, and int64 as int32."""
+
+    def cast(leaf: Any) -> Any:
+        array = leaf if hasattr(leaf, "dtype") else np.asarray(leaf)
+        if jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize > dtype.itemsize:
+            return array.astype(dtype)
+        return array.astype(np.int32) if array.dtype == np.int64 else array
+
+    return jax.tree.map(cast, tree)
 
 
 class Count(NamedTuple):

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -30,12 +32,18 @@ def field(
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 class Pytree:
-    """Subclasses become frozen, keyword-only dataclasses whose fields are leaves unless static."""
+    """Subclasses become frozen, keyword-only dataclasses whose fields are leaves unless static.
+
+    Without a `field`, a `float` or `int` is checked and can be swept, and a `bool` or `str` is static.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
     _generated_init: ClassVar[bool]
 
+    _check_float = staticmethod(checks.number)
+
     def __init_subclass__(cls) -> None:
+        _declare_fields(cls)
         cls._generated_init = "__init__" not in vars(cls)
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False, init=cls._generated_init)
         fields = dataclasses.fields(cls)
@@ -82,3 +90,28 @@ class Pytree:
         changed = copy.copy(self)
         vars(changed).update(fields)
         return changed
+
+
+def _declare_fields(cls: type[Pytree]) -> None:
+    """Let a subclass write `alpha = 0.5` or `omega: float = 5`, and still get the right kind of field."""
+    annotations = dict(inspect.get_annotations(cls))
+    inherited = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    metadata: dict[str, Any] = {}
+    plain = {
+        "float": {"check": cls._check_float},
+        "int": {"check": functools.partial(checks.whole, low=-(2**31))},
+        "bool": {"check": checks.flag, "static": True},
+        "str": {"static": True},
+    }
+    for name, kind in annotations.items():
+        if found := plain.get(getattr(kind, "__name__", None) or str(kind)):
+            metadata[name] = found
+    for f in inherited:
+        if isinstance(vars(cls).get(f.name), property):
+            annotations[f.name] = ClassVar
+        elif f.name in vars(cls) and "ClassVar" not in str(annotations.setdefault(f.name, f.type)):
+            metadata[f.name] = f.metadata
+    for name, options in metadata.items():
+        if not isinstance(default := vars(cls).get(name, dataclasses.MISSING), dataclasses.Field | property):
+            setattr(cls, name, field(default=default, **options))
+    cls.__annotations__ = annotations

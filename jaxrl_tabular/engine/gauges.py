@@ -1,5 +1,6 @@
 """Measuring a run at its checkpoints."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ from jax import Array
 
 from jaxrl_tabular.agents.agent import Agent, Spec
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.core.precision import Count, narrowed
 from jaxrl_tabular.core.pytree import Pytree
 from jaxrl_tabular.core.tables import Buffer, read
 from jaxrl_tabular.envs.env import Env
-from jaxrl_tabular.metrics import Metric
+from jaxrl_tabular.metrics import Metric, Moment
+from jaxrl_tabular.metrics.truth import kept
 
 DEFAULT_CHECKPOINTS = 100
 MAX_CHECKPOINTS = 10**7
@@ -22,20 +24,30 @@ _NEVER = 2**62
 
 
 class Readings(NamedTuple):
-    """The values at the checkpoints `taken` so far, each metric's running tally, and the `next` checkpoint."""
+    """The values at the checkpoints `taken` so far, each metric's running tally, and the `next` checkpoint.
+
+    Attributes:
+        metrics: prepared for the run's own instance, if each seed has one.
+    """
 
     values: Buffer
     tallies: dict[str, Any]
     taken: Array
     next: Count
     due: Array
+    metrics: Any
 
 
 class Gauges(Pytree):
-    """Metrics, and the counts of episodes or steps at which they are read. A last mark is never reached."""
+    """Metrics, and the counts of episodes or steps at which they are read. A last mark is never reached.
+
+    Attributes:
+        unprepared: where each seed has an instance of its own, the metrics as given. `metrics` are then an example.
+    """
 
     metrics: dict[str, Metric]
     marks: Count
+    unprepared: Any = None
 
     @classmethod
     def checked(cls, metrics: Mapping[str, Metric], checkpoints: Any, length: int) -> "Gauges | None":
@@ -57,25 +69,52 @@ class Gauges(Pytree):
     def checkpoints(self) -> np.ndarray:
         return self.marks.to_int64()[:-1]
 
+    @property
+    def unfinished(self) -> dict[str, Metric]:
+        return {name: metric for name, metric in self.metrics.items() if metric.finishes_on_host}
+
     def prepared(self, env: Env, agent: Agent) -> "Gauges":
-        return self._with(metrics={name: metric.prepared(env, agent) for name, metric in self.metrics.items()})
+        if not env.has_instances:
+            return self._with(metrics=_prepared(self.metrics, env, agent))
+        if checks.is_traced(env):
+            raise TypeError(
+                "Exact metrics solve the env before the run, so close over it instead of passing it to jit."
+            )
+        example = kept(env, "example", lambda: env.seeded(0))
+        return self._with(metrics=_prepared(self.metrics, example, agent), unprepared=self.metrics)
 
-    def start(self, spec: Spec, table: Array, state: Any) -> Readings:
-        tallies = {name: metric.start(spec) for name, metric in self.metrics.items()}
-        values = Buffer.like(self._measured(tallies, table, state)[1], len(self.marks.low) - 1)
-        return Readings(values, tallies, jnp.zeros((), np.int32), Count.of(0), jnp.ones((), bool))
+    def start(self, spec: Spec, env: Env, agent: Agent, now: Moment) -> Readings:
+        own = None
+        if self.unprepared:  # The solvers are NumPy's, so compiled code calls out to them, once before the run's loop.
+            prepare = functools.partial(_prepared_on_host, spec.dtype)
+            own = jax.pure_callback(
+                prepare, self.metrics, self.unprepared, env, agent, now.env_state, vmap_method="sequential"
+            )
+        tallies = {name: metric.start(spec) for name, metric in (own or self.metrics).items()}
+        readings = Readings(Buffer(None), tallies, jnp.zeros((), np.int32), Count.of(0), jnp.ones((), bool), own)
+        return readings._replace(values=Buffer.like(self._measured(readings, now)[1], len(self.marks.low) - 1))
 
-    def count(self, readings: Readings, state: Any, observation: Array, action: Array) -> Readings:
-        tallies = {
-            name: x.count(readings.tallies[name], state, observation, action) for name, x in self.metrics.items()
-        }
-        return readings._replace(tallies=tallies)
+    def count(self, readings: Readings, *step: Any) -> Readings:
+        metrics = readings.metrics or self.metrics
+        return readings._replace(tallies={name: metrics[name].count(x, *step) for name, x in readings.tallies.items()})
 
-    def measure(self, readings: Readings, table: Array, state: Any) -> Readings:
-        (tallies, values), taken = self._measured(readings.tallies, table, state), readings.taken + 1
-        following = jax.tree.map(lambda words: read(words, taken), self.marks)
-        return Readings(readings.values.put(readings.taken, values), tallies, taken, following, jnp.zeros((), bool))
+    def measure(self, readings: Readings, now: Moment) -> Readings:
+        (tallies, values), taken = self._measured(readings, now), readings.taken + 1
+        following, values = jax.tree.map(lambda x: read(x, taken), self.marks), readings.values.put(taken - 1, values)
+        return Readings(values, tallies, taken, following, jnp.zeros((), bool), readings.metrics)
 
-    def _measured(self, tallies: dict[str, Any], table: Array, state: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        pairs = {name: metric.measure(tallies[name], table, state) for name, metric in self.metrics.items()}
-        return {name: pair[0] for name, pair in pairs.items()}, {name: pair[1] for name, pair in pairs.items()}
+    def _measured(self, readings: Readings, now: Moment) -> tuple[dict[str, Any], Any]:
+        pairs = {name: x.measure(readings.tallies[name], now) for name, x in (readings.metrics or self.metrics).items()}
+        for name in (name for name, pair in pairs.items() if not isinstance(pair, tuple) or len(pair) != 2):
+            raise TypeError(f"The metric {name!r} must return its tally and then its value: `return tally, value`.")
+        values = {name: jnp.asarray(pair[1]) for name, pair in pairs.items()}
+        return {name: pair[0] for name, pair in pairs.items()}, values
+
+
+def _prepared(metrics: dict[str, Metric], env: Env, agent: Agent) -> dict[str, Metric]:
+    return {name: metric.prepared(env, agent) for name, metric in metrics.items()}
+
+
+def _prepared_on_host(dtype: np.dtype, *inputs: Any) -> Any:
+    metrics, env, agent, state = jax.tree.map(np.asarray, inputs)
+    return narrowed(_prepared(metrics, env.instance(state), agent), dtype)

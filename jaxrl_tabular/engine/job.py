@@ -12,7 +12,7 @@ from jax import Array
 from jaxrl_tabular import schedules
 from jaxrl_tabular.agents.agent import Agent, Spec
 from jaxrl_tabular.core import random, tables
-from jaxrl_tabular.core.precision import Count, one_more
+from jaxrl_tabular.core.precision import Count, narrowed, one_more
 from jaxrl_tabular.core.pytree import Pytree, field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.transition import Transition
@@ -21,7 +21,11 @@ from jaxrl_tabular.engine.gauges import Gauges
 from jaxrl_tabular.engine.plan import Plan
 from jaxrl_tabular.engine.state import MANY, Run, Seed, Time
 from jaxrl_tabular.envs.env import SAFETY_CAP, Env
+from jaxrl_tabular.metrics import Moment
 from jaxrl_tabular.schedules import Clock
+
+# Among a run's results, the env's state, for metrics that are finished on the seed's own instance.
+INSTANCE = "_instance"
 
 
 class Shapes(NamedTuple):
@@ -52,21 +56,20 @@ class Job(Pytree):
 
     def prepared(self) -> "Job":
         """Checked as a whole, and with the exact answers that its metrics need."""
-        self.env.check_length(self.plan.unit)
         self.agent.check(self.env)
-        starts = self.env.exploring_starts() if self.agent.starts_at_random else None
-        return self._with(starts=starts, gauges=self.gauges and self.gauges.prepared(self.env, self.agent))
+        job = self._with(gauges=self.gauges and self.gauges.prepared(self.env, self.agent))
+        if self.agent.samples_every_pair:
+            from jaxrl_tabular.engine.generative import Generative
+
+            states = self.env.exploring_starts()
+            row, action = np.nonzero(self.env.allowed[states])
+            return Generative(**vars(job) | {"starts": np.stack([states[row], action], axis=1, dtype=np.int32)})
+        self.env.check_length(self.plan.unit)
+        return job._with(starts=self.env.exploring_starts() if self.agent.starts_at_random else None)
 
     def typed(self) -> "Job":
         """With every number in the dtype that it is used in, so that 1 and 1.0 share their compiled code."""
-
-        def cast(leaf: Any) -> Any:
-            array = leaf if hasattr(leaf, "dtype") else np.asarray(leaf)
-            if jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize > self.plan.dtype.itemsize:
-                return array.astype(self.plan.dtype)
-            return array.astype(np.int32) if array.dtype == np.int64 else array
-
-        return jax.tree.map(cast, self)
+        return narrowed(self, self.plan.dtype)
 
     def signature(self) -> Hashable:
         """Equal for jobs that share their compiled code."""
@@ -108,7 +111,7 @@ class Job(Pytree):
             visits=jnp.zeros(spec[:2], np.uint32) if self._counts_visits else None,
             truncations=never,
             curves=Curves.start(self.plan),
-            readings=self.gauges and self.gauges.start(spec, self.agent.table(learner), state),
+            readings=self.gauges and self.gauges.start(spec, env, self.agent, self._moment(learner, state)),
         )
         return jax.tree.map(jnp.asarray, run)
 
@@ -123,7 +126,8 @@ class Job(Pytree):
             return self.choose(run._replace(experience=experience, state=state))
         experience, for_state = run.experience.bits()
         experience, for_action = experience.bits()
-        state = tables.read(self.starts, random.below(for_state, len(self.starts), len(self.starts)))
+        number = tables.read(self.starts, random.below(for_state, len(self.starts), len(self.starts)))
+        state = self.env.placed(run.state, number)
         return self.chosen(
             run._replace(experience=experience, state=state), random.pick(for_action, self._seen(state)[1])
         )
@@ -163,7 +167,7 @@ class Job(Pytree):
         before, dtype, early = run, self.plan.dtype, self.agent.acts_before_update
         experience, (state, reward, terminated) = self.env.draw_step(run.experience, run.state, run.action, dtype)
         curves = run.curves._replace(reward=run.curves.reward.plus(reward))
-        run = self._tallied(run)._replace(experience=experience, state=state, terminated=terminated, curves=curves)
+        run = self._visited(run)._replace(experience=experience, state=state, terminated=terminated, curves=curves)
         if early:
             run = self.choose(run)
         (observation, mask), (next_observation, next_mask) = self._seen(before.state), self._seen(state)
@@ -179,9 +183,10 @@ class Job(Pytree):
             probability=before.probability,
             next_probability=run.probability if early else None,
         )
-        agent = self._agent_now(run, transition)
-        private, learner = agent.update(run.learner, transition, self.episode_over(run), run.private)
-        return run._replace(learner=learner, private=private)
+        agent, last = self._agent_now(run, transition), self.episode_over(run)
+        private, learner = _checked(agent, agent.update(run.learner, transition, last, run.private), run.learner)
+        readings = self.gauges and self.gauges.count(run.readings, transition, last, before.state)
+        return run._replace(learner=learner, private=private, readings=readings)
 
     def pending(self, run: Run) -> Any:
         return self.agent.pending(run.learner)
@@ -220,7 +225,7 @@ class Job(Pytree):
 
     def measure(self, run: Run) -> Run:
         assert self.gauges
-        return run._replace(readings=self.gauges.measure(run.readings, self.agent.table(run.learner), run.state))
+        return run._replace(readings=self.gauges.measure(run.readings, self._moment(run.learner, run.state)))
 
     def paused(self, run: Run) -> Array:
         """Whether it takes no step: for good, or until it has been measured."""
@@ -242,6 +247,7 @@ class Job(Pytree):
             **run.curves.points.slots,
             **(run.readings.values.slots if self.gauges else {}),
             **dict.fromkeys(self.plan.record, table),
+            **({INSTANCE: run.state} if self.gauges and self.gauges.unfinished and self.env.has_instances else {}),
             "truncated_episodes": run.truncations,
             "diverged": ~jnp.isfinite(table).all(),
         }
@@ -251,18 +257,18 @@ class Job(Pytree):
 
     def _seen(self, state: Any) -> tuple[Array, Array]:
         """What the agent observes, and the actions that it may take."""
-        observation = self.env.observe(state)
-        mask = self.env.action_mask(observation)
+        observation = jnp.asarray(self.env.observe(state), np.int32)
+        mask = tables.as_mask(self.env.action_mask(observation), self.env.num_actions)
         return observation, jnp.ones(self.env.num_actions, bool) if mask is None else mask
 
-    def _tallied(self, run: Run) -> Run:
-        observation = self.env.observe(run.state)
-        if run.visits is not None:
-            entry = observation, run.action
-            run = run._replace(visits=tables.write(run.visits, entry, one_more(tables.read(run.visits, *entry))))
-        return run._replace(
-            readings=self.gauges and self.gauges.count(run.readings, run.state, observation, run.action)
-        )
+    def _moment(self, learner: Any, state: Any) -> Moment:
+        return Moment(self.agent.table(learner), learner, state)
+
+    def _visited(self, run: Run) -> Run:
+        if run.visits is None:
+            return run
+        entry = self._seen(run.state)[0], run.action
+        return run._replace(visits=tables.write(run.visits, entry, one_more(tables.read(run.visits, *entry))))
 
     # Schedules
 
@@ -284,6 +290,24 @@ class Job(Pytree):
                 entry = learning_from[: 1 + self.agent.learns_action_values]
                 learning = learning._replace(visit=visits(*entry).minus(Count.of(1)))
         return self.agent.at(acting, learning, self.plan.dtype)
+
+
+def _checked(agent: Agent, returned: Any, state: Any) -> tuple[Rng, Any]:
+    """What `update` returned, in the dtypes that the state began with."""
+    if type(returned) is not tuple or len(returned) != 2 or not isinstance(returned[0], Rng):
+        raise TypeError(f"{type(agent).__name__}.update must return rng and then the new state: `return rng, q`.")
+    before, after = (jax.tree.map(lambda x: str(jnp.shape(x)), x) for x in (state, returned[1]))
+    if before != after:
+        raise TypeError(f"{type(agent).__name__}.update got a state shaped {before}, but returned one shaped {after}.")
+
+    def cast(old: Array, new: Any) -> Array:
+        if jnp.issubdtype(jnp.result_type(new), np.floating) and not jnp.issubdtype(old.dtype, np.floating):
+            raise TypeError(
+                f"{type(agent).__name__}.update turns an integer in its state into a float. Start it at 0.0."
+            )
+        return new if getattr(new, "dtype", None) == old.dtype else jnp.asarray(new, old.dtype)
+
+    return returned[0], jax.tree.map(cast, state, returned[1])
 
 
 @functools.lru_cache(256)

@@ -10,12 +10,13 @@ from jaxrl_tabular import metrics
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.engine.gauges import Gauges
 from jaxrl_tabular.engine.plan import CURVES, HEALTH, STRATEGIES, TABLES, Plan, default_device
+from jaxrl_tabular.metrics.metric import OfTable
 
 # With `steps=`, curves have at most this many points unless `every=` asks for more.
 DEFAULT_POINTS = 1000
 _DIMENSIONS = ("agent", "seed", "seeds", "episode", "step", "checkpoint", "state", "action")
 
-Record = str | Mapping[str, metrics.Metric] | Sequence[str | Mapping[str, metrics.Metric]] | None
+Record = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
 
 
 def requested(
@@ -51,14 +52,15 @@ def _recorded(record: Any, always: tuple[str, ...]) -> tuple[tuple[str, ...], di
     items = [record] if isinstance(record, str | Mapping | metrics.Metric) else list(record or ())
     wanted = {}
     for item in items:
-        if isinstance(item, metrics.Metric):
+        if isinstance(item, metrics.Metric) or callable(item):
             raise TypeError(f"Name each metric in a dict: record={{'name': {item!r}}}.")
         if not isinstance(item, Mapping):
             checks.one_of("name to record", item, (*TABLES, *metrics.BY_NAME, *always))
             item = {item: metrics.BY_NAME[item]} if item in metrics.BY_NAME else {}
         for name, metric in item.items():
+            metric = OfTable(metric) if callable(metric) and not isinstance(metric, type) else metric
             if not isinstance(metric, metrics.Metric):
-                raise TypeError(f"record[{name!r}] must be a metric, such as metrics.Snapshot(0), got {metric!r}.")
+                raise TypeError(f"record[{name!r}] must be a metric or a function of the table, got {metric!r}.")
             if not isinstance(name, str) or name in (*TABLES, *always, *_DIMENSIONS) or name.endswith("_std"):
                 raise ValueError(f"{name!r} cannot name a metric, because results use it. Choose another name.")
             wanted[name] = metric

@@ -6,6 +6,7 @@ from jaxrl_tabular.envs.bandits import bandit
 from jaxrl_tabular.envs.chains import maximization_bias, random_walk
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.games import blackjack, blackjack_state, gambler
+from jaxrl_tabular.envs.garnets import garnet
 from jaxrl_tabular.envs.gridworlds import cliff_walking, gridworld_4x4, gridworld_5x5, windy_gridworld
 from jaxrl_tabular.envs.outcomes import Outcomes
 from jaxrl_tabular.envs.rental import car_rental
@@ -23,6 +24,7 @@ __all__ = [
     "driving_home",
     "four_trajectories",
     "gambler",
+    "garnet",
     "gridworld_4x4",
     "gridworld_5x5",
     "infinite_variance",

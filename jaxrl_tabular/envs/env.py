@@ -3,6 +3,7 @@
 import abc
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -27,10 +28,13 @@ class Env(Pytree, abc.ABC):
 
     Attributes:
         time_limit: the steps after which a run cuts an episode off, or `None`.
+        has_instances: whether each seed draws an MDP of its own, which `instance` gives.
     """
 
-    num_states: int = field(static=True)
-    num_actions: int = field(static=True)
+    has_instances: ClassVar[bool] = False
+
+    num_states: int = field(static=True, check=checks.whole)
+    num_actions: int = field(static=True, check=checks.whole)
     time_limit: int | None = field(default=None, static=True, check=checks.whole)
 
     # Labels for results and plots, or `None` for numbers. They are no fields, so they never cause a compilation.
@@ -81,7 +85,20 @@ class Env(Pytree, abc.ABC):
 
     def exploring_starts(self) -> np.ndarray:
         """Every state that an episode could be in."""
-        raise TypeError(f"Exploring starts need a transition table, which {type(self).__name__} does not have.")
+        raise TypeError(f"Starting anywhere needs a transition table, which {type(self).__name__} does not have.")
+
+    def placed(self, state: Any, observation: Array) -> Any:
+        """`state`, moved to one of the `exploring_starts`."""
+        return observation
+
+    def instance(self, state: Any) -> "Env":
+        """The problem that a run in `state` is solving."""
+        return self
+
+    def seeded(self, seed: int) -> "Env":
+        """The `instance` that the run of that seed meets."""
+        with jax.ensure_compile_time_eval():
+            return self.instance(jax.device_get(_reset(self, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1)))))
 
     def draw_instance(self, rng: Rng, dtype: DTypeLike) -> tuple[Rng, Any]:
         """The state before a run's first episode, with whatever is drawn once for the whole run."""
@@ -98,3 +115,6 @@ class Env(Pytree, abc.ABC):
     @abc.abstractmethod
     def draw_step(self, rng: Rng, state: Any, action: ArrayLike, dtype: DTypeLike) -> tuple[Rng, Step]:
         """`step`, on a run's own generator."""
+
+
+_reset = jax.jit(lambda env, key: env.reset(key))

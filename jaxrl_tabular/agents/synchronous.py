@@ -1,0 +1,101 @@
+"""Learning from a generative model, as in Kearns and Singh (1999) and most analyses of rates since."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxrl_tabular.agents.agent import Agent, Spec
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import read, write
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.policies import Policy
+from jaxrl_tabular.schedules import Clock
+
+
+class Generations(NamedTuple):
+    """The agent's state as the sweep found it and as it will leave it, and the rows still to be copied over."""
+
+    old: Any
+    new: Any
+    rows_due: Array
+
+
+class Synchronous(Agent):
+    """A one-step `agent` that samples every state and action once in each episode, and updates them all at once."""
+
+    samples_every_pair: ClassVar[bool] = True
+
+    agent: Agent = field(kw_only=False)
+    init: ClassVar[None] = None  # type: ignore[misc]
+
+    acts_before_update = property(lambda self: self.agent.acts_before_update)  # type: ignore[assignment]
+    counts_updates = property(lambda self: self.agent.counts_updates)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.agent, Agent) or not self.agent.learns_action_values:
+            raise TypeError(f"Synchronous takes an agent that learns Q, such as QLearning(), got {self.agent!r}.")
+
+    @property
+    def behaviour(self) -> Policy:
+        return self.agent.behaviour
+
+    @property
+    def target_policy(self) -> Policy:
+        return self.agent.target_policy
+
+    def check(self, env: Env) -> None:
+        self.agent.check(env)
+
+    @classmethod
+    def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
+        inner = [wrapper.agent for wrapper in agents]
+        return [cls(x) for x in inner[0].compiled_together(inner)] if len(set(map(type, inner))) == 1 else agents
+
+    def at(self, acting: Clock, learning: Clock, dtype: DTypeLike) -> Self:
+        return self._with(agent=self.agent.at(acting, learning, dtype))
+
+    def start(self, spec: Spec) -> Generations:
+        state, pairs = jax.tree.map(jnp.asarray, self.agent.start(spec)), (spec.num_states, spec.num_actions)
+        ends = {(x.shape[0], *x.shape[1:][-1:]) for x in jax.tree.leaves(state) if x.ndim}
+        if ends != {pairs} or self.agent.pending(state) is not False:
+            raise TypeError(f"Synchronous takes a one-step agent, which {type(self.agent).__name__} is not.")
+        return Generations(state, state, jnp.zeros((), np.int32))
+
+    def table(self, state: Generations) -> Array:
+        return self.agent.table(state.old)
+
+    def act(self, state: Generations, observation: Array, mask: Array, rng: Rng) -> tuple[Rng, Array]:
+        return self.agent.act(state.old, observation, mask, rng)
+
+    def update(self, state: Generations, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Generations]:
+        """Lets the agent update the old entry, moves the result to the new tables, and puts the old entry back."""
+
+        def corner(table: Array) -> list[Array]:
+            return [jnp.asarray(i, np.uint32) for i in (t.state, *[0] * (table.ndim - 2), t.action)]
+
+        def entry(table: Array) -> Array:
+            return lax.dynamic_slice(table, corner(table), (1, *table.shape[1:-1], 1)) if table.ndim else table
+
+        def put(table: Array, value: Array) -> Array:
+            return lax.dynamic_update_slice(table, value, corner(table)) if table.ndim else table
+
+        before = jax.tree.map(entry, state.old)
+        rng, updated = self.agent.update(state.old, t, last, rng)
+        new = jax.tree.map(put, state.new, jax.tree.map(entry, updated))
+        rows = len(jax.eval_shape(self.table, state))
+        return rng, Generations(jax.tree.map(put, updated, before), new, rows * last.astype(np.int32))
+
+    def pending(self, state: Generations) -> Array:
+        return state.rows_due > 0
+
+    def drain(self, state: Generations) -> Generations:
+        row = state.rows_due - 1
+        old = jax.tree.map(lambda old, new: write(old, (row,), read(new, row)) if old.ndim else old, *state[:2])
+        return Generations(old, state.new, row)

@@ -1,0 +1,19 @@
+"""What `record=` can measure at checkpoints, against the exact solution."""
+
+from jaxrl_tabular.metrics.actions import OptimalActions, Regret, Visits
+from jaxrl_tabular.metrics.metric import Metric, Moment
+from jaxrl_tabular.metrics.tables import Error, GreedyOptimal, GreedyValue, Snapshot
+
+__all__ = ["Error", "Metric", "Moment", "Snapshot"]
+
+BY_NAME: dict[str, Metric] = {
+    "rms_error": Error("rms"),
+    "max_error": Error("max"),
+    "greedy_value": GreedyValue(),
+    "greedy_return": GreedyValue(discounted=False),
+    "greedy_optimal": GreedyOptimal(),
+    "optimal_actions": OptimalActions(),
+    "regret": Regret(),
+    "visits": Visits(),
+    "snapshots": Snapshot(),
+}
