@@ -1,5 +1,6 @@
 """`jaxrl-tabular sweep`."""
 
+import contextlib
 import math
 import time
 from pathlib import Path
@@ -12,6 +13,8 @@ from typer import Option
 
 import jaxrl_tabular as jt
 from jaxrl_tabular.cli import arguments, files
+from jaxrl_tabular.cli.experiment import read_experiment
+from jaxrl_tabular.sweeps.sweep import cluster_module
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,7 +28,7 @@ def sweep(
         list[str] | None,
         Option(help="Repeat to compare several. `list` names them.", show_default="Sarsa and Q-learning"),
     ] = None,
-    seeds: Annotated[int, Option(help="Runs for each agent and setting.")] = 1000,
+    seeds: Annotated[int | None, Option(help="Runs for each agent and setting.", show_default="1000")] = None,
     episodes: Annotated[int | None, Option(help="Episodes in each run.")] = None,
     steps: Annotated[int | None, Option(help="Steps in each run, in place of --episodes.")] = None,
     alpha: Values = None,
@@ -40,44 +43,67 @@ def sweep(
     ] = None,
     every: Annotated[int | None, Option(help="Episodes or steps averaged into each point.")] = None,
     strategy: Annotated[str | None, Option(help="scalar, vmap or plain.", show_default="by backend")] = None,
+    store: Annotated[Path | None, Option(help="A folder to save in as it goes. The same command resumes.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster there.")] = None,
     out: Annotated[Path | None, Option(help="Write OUT.nc and OUT.png.", show_default="the problem's name")] = None,
     force: arguments.Force = False,
 ) -> None:
-    """Compare agents over many seeds: print a summary, and write the results and a picture."""
+    """Compare agents over many seeds: print a summary, and write the results and a picture.
+
+    In place of a problem, give an experiment's FILE.toml.
+    """
     from jaxrl_tabular.plot.learning import MAX_CURVES
 
-    env = arguments.problem(problem, option or [])
-    agents = arguments.agents(name for names in agent or ["Sarsa,Q-learning"] for name in names.split(","))
     shortcuts = {"alpha": alpha, "epsilon": epsilon, "gamma": gamma}
     words = [f"{key}={','.join(texts)}" for key, texts in shortcuts.items() if texts] + (grid or [])
-    values = {key: list(map(arguments.value, text.split(","))) for key, text in arguments.assignments(words).items()}
-    for key, (first, *_) in values.items():
-        # The agents' defaults may differ, and a grid refuses to override a difference.
-        own = key.removeprefix("agent.")
-        agents = {name: x.replace(**{own: first}) if own in x.settings() else x for name, x in agents.items()}
-    stem = out or Path(Path(problem).name)
+    from_file = problem.lower().endswith(".toml")
+    if from_file and (agent or words or option):
+        raise ValueError(f"Agents, their settings and the problem's options come from {problem}. Change them there.")
+    call = read_experiment(problem) if from_file else _typed_in(problem, option or [], agent, words)
+    if episodes is not None or steps is not None:
+        call |= {"episodes": episodes, "steps": steps}
+    flags = {"seeds": seeds, "record": record, "every": every, "strategy": strategy, "store": store}
+    call |= {name: x for name, x in flags.items() if x is not None}
+    name = Path(problem).stem if from_file else Path(problem).name
+    stem = out or Path(name)
     stem = stem.with_suffix("") if stem.suffix in (".nc", ".png") else stem
     results, picture = Path(f"{stem}.nc"), Path(f"{stem}.png")
     files.claim([results, picture], force)
-    if len(agents) * math.prod(map(len, values.values())) > MAX_CURVES:
-        raise ValueError(f"That would draw over {MAX_CURVES} curves. Run a grid this large with sweep() in Python.")
+    if not from_file and len(call["agents"]) * math.prod(map(len, call["grid"].values())) > MAX_CURVES:
+        raise ValueError(f"That would draw over {MAX_CURVES} curves. Put a grid this large in a TOML file.")
 
     began = time.perf_counter()
-    options: dict[str, Any] = {"episodes": episodes, "steps": steps, "every": every, "strategy": strategy}
-    runs = jt.sweep(env, agents, seeds=seeds, grid=values, record=record, **options)
-    runs = runs.squeeze([key for key in values if runs.sizes[key] == 1])
+    with cluster_module().connected(scheduler) if scheduler else contextlib.nullcontext() as client:
+        runs = jt.sweep(**call | ({"client": client, "workers": None} if scheduler else {}))
+    if not from_file:
+        runs = runs.squeeze([key for key in call["grid"] if runs.sizes[key] == 1])
     seconds = time.perf_counter() - began
 
     with files.writing(results, force) as draft:
         runs.to_netcdf(draft, engine="h5netcdf")
     console = Console(markup=False, highlight=False)
-    console.print(_summary(runs))
-    console.print(
-        f"{runs['diverged'].size:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}"
-    )
+    if "seed" in runs.dims:
+        console.print(_summary(runs))
+    count = runs["diverged"].size if "seed" in runs.dims else (runs["seeds"] + runs["diverged"]).sum().item()
+    console.print(f"{count:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}")
+    if runs["diverged"].size > MAX_CURVES * runs.sizes.get("seed", 1):
+        console.print(f"No picture, as it would have over {MAX_CURVES} curves.")
+        return
     with files.drawing(picture, force) as figure:
-        jt.plot.curves(runs, ax=figure.subplots()).set_title(problem, parse_math=False)
+        jt.plot.curves(runs, ax=figure.subplots()).set_title(name if from_file else problem, parse_math=False)
     console.print(f"Wrote {picture}")
+
+
+def _typed_in(problem: str, options: list[str], agent: list[str] | None, words: list[str]) -> dict[str, Any]:
+    """The arguments of `jt.sweep` that a file would otherwise give."""
+    env = arguments.problem(problem, options)
+    agents = arguments.agents(name for names in agent or ["Sarsa,Q-learning"] for name in names.split(","))
+    values = {key: list(map(arguments.value, text.split(","))) for key, text in arguments.assignments(words).items()}
+    for key, (first, *_) in values.items():
+        # The agents' defaults may differ, and a grid refuses to override a difference.
+        own = key.removeprefix("agent.")
+        agents = {name: x.replace(**{own: first}) if own in x.settings() else x for name, x in agents.items()}
+    return {"env": env, "agents": agents, "grid": values, "seeds": 1000}
 
 
 def _summary(runs: "xr.Dataset") -> Table:

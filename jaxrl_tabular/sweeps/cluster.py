@@ -21,15 +21,19 @@ import numpy as np
 
 from jaxrl_tabular.engine import memory
 from jaxrl_tabular.engine.backlog import Paused, Shelf, alike, spans_of
-from jaxrl_tabular.engine.chunks import SLICE_SECONDS
+from jaxrl_tabular.engine.chunks import SLICE_SECONDS, forget_compiled
 from jaxrl_tabular.engine.workers import PAUSE_BYTES, Crew, Work, default_workers
 from jaxrl_tabular.sweeps.collectors import Rows
-from jaxrl_tabular.sweeps.provenance import Machine, expect_code, source
+from jaxrl_tabular.sweeps.provenance import Machine, source
 from jaxrl_tabular.version import __version__
 
 # A task is sized to take this long, and stopped at three times that.
 TASK_SECONDS = 1.0
 _TASK_BYTES = 2**25
+
+
+def connected(address: str) -> Any:
+    return distributed.Client(address, set_as_default=False)
 
 
 def survey(client: Any) -> tuple[Machine, str]:
@@ -49,8 +53,8 @@ def _here() -> tuple[Machine, str]:
 class _Sweep(distributed.WorkerPlugin):
     """The jobs and their arrays, sent once to each worker, also to one that joins later."""
 
-    def __init__(self, work: Work, surveyed: tuple[Machine, str], code: str) -> None:
-        self.packed, self.surveyed, self.code = cloudpickle.dumps((work.jobs, work.seeds)), surveyed, code
+    def __init__(self, work: Work, surveyed: tuple[Machine, str], has_code: bool) -> None:
+        self.packed, self.surveyed, self.has_code = cloudpickle.dumps((work.jobs, work.seeds)), surveyed, has_code
 
     def setup(self, worker: Any) -> None:
         self.lock, self.unpacked = threading.Lock(), None
@@ -61,7 +65,8 @@ class _Sweep(distributed.WorkerPlugin):
             if self.unpacked is None:
                 if (here := _here()) != self.surveyed:
                     raise ValueError(f"The workers differ, so their runs could too: {here} and {self.surveyed}.")
-                expect_code(self.code)
+                if self.has_code:
+                    forget_compiled()
                 self.unpacked = cloudpickle.loads(self.packed)
             return self.unpacked
 
@@ -96,9 +101,9 @@ def _sweep_for_a_while(name: str, spans: list[range], begun: list[Paused], secon
 class Cluster:
     """As `Crew`, with a Dask client's workers in place of threads."""
 
-    def __init__(self, work: Work, client: Any, surveyed: tuple[Machine, str], code: str) -> None:
+    def __init__(self, work: Work, client: Any, surveyed: tuple[Machine, str], has_code: bool) -> None:
         self.work, self.client, self.name = work, client, f"jaxrl-tabular-{uuid.uuid4().hex}"
-        self.plugin, self.shelf = _Sweep(work, surveyed, code), Shelf(work.begun)
+        self.plugin, self.shelf = _Sweep(work, surveyed, has_code), Shelf(work.begun)
         self.backlogs = alike(work.jobs, work.spans, len(work.seeds))
         self.sizes, self.paces = [backlog.size for backlog in self.backlogs], [0.0] * len(self.backlogs)
         with jax.enable_x64(work.jobs[0].plan.dtype == np.float64):

@@ -73,10 +73,12 @@ class Folder:
 
     def read(self, kind: str) -> Iterator[tuple[Path, dict[str, Any], list[np.ndarray]]]:
         """Each sound file of that kind, oldest first. A damaged one is set aside."""
-        for path in sorted(self.path.glob(f"{kind}-*-*.npz")):
+        paths = sorted(self.path.glob(f"{kind}-*-*.npz"))
+        for path in paths:
             try:
                 content = path.read_bytes()
-            except FileNotFoundError:  # Another writer has just replaced it.
+            except FileNotFoundError:  # Another writer has just replaced it with a newer one.
+                paths += sorted(set(self.path.glob(f"{kind}-*-*.npz")).difference(paths))
                 continue
             try:
                 header, arrays = _unpacked(content)

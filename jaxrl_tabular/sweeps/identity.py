@@ -14,6 +14,7 @@ import hashlib
 import importlib
 import inspect
 import json
+import re
 import sys
 import types
 import weakref
@@ -154,7 +155,7 @@ class Describer:
     def _fields(self, tree: Pytree) -> dict[str, Any]:
         """All but what our classes derive for themselves, which may depend on the grid."""
         base: Any = next(kind for kind in type(tree).__mro__ if _in_library(kind))
-        ours = getattr(base, "__dataclass_fields__", {})
+        ours = {f.name: f for f in dataclasses.fields(base)} if base is not Pytree else {}
         known = self.settings.setdefault(base.__name__, [name for name, f in ours.items() if f.init])
         values = {f.name: getattr(tree, f.name) for f in dataclasses.fields(tree) if f.init or f.name not in ours}
         added = (name for name in ours if name in values and name not in known)
@@ -186,13 +187,12 @@ class Describer:
         return self._each({"bases": kind.__bases__, **members})
 
     def _function(self, function: Any) -> dict[str, Any]:
-        code, used = function.__code__, {}
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # The cell is empty.
-                used[name] = cell.cell_contents
+        code, used = function.__code__, _closure(function)
         if _in_library(function):
             if hasattr(function, "__wrapped__"):  # Such as vmap. The rest of what it holds changes with each release.
-                used = {"of": function.__wrapped__} | {k: x for k, x in used.items() if k.endswith(("axes", "argnums"))}
+                inner = _closure(used["fun"]) if inspect.isfunction(used.get("fun")) else {}
+                used = {name: x for name, x in (inner | used).items() if name.endswith(("axes", "argnums"))}
+                used["of"] = function.__wrapped__
             return self._each(used)
         steps = list(_all_instructions(code))
         for step in steps:
@@ -211,19 +211,32 @@ class Describer:
                 used |= members
                 modules += members.items()
         defaults = {"defaults": (function.__defaults__, function.__kwdefaults__)}
-        return {**self._each(used | defaults), "(code)": self._instructions(code)}
+        return {**self._each(used | vars(function) | defaults), "(code)": self._instructions(code)}
 
     def _instructions(self, code: types.CodeType) -> str:
+        listing: list[tuple[str, Any]] = []
         steps = [step for step in dis.get_instructions(code) if step.opname not in _IDLE]
-        offsets = [step.offset for step in steps]
-
-        def argument(step: dis.Instruction) -> Description:
-            jumps = step.opcode in dis.hasjrel
-            return str(bisect.bisect_left(offsets, step.argval)) if jumps else self(step.argval)
-
-        listing = [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]
+        # Python fuses two accesses to locals if they are on one line.
+        fused = [re.findall("(?:LOAD|STORE)_FAST", step.opname) for step in steps]
+        offsets = [step.offset for step, names in zip(steps, fused, strict=True) for _ in names or [None]]
+        for step, names in zip(steps, fused, strict=True):
+            if names:
+                listing += zip(names, step.argval if len(names) > 1 else [step.argval], strict=True)
+            elif step.opcode in dis.hasjrel:
+                listing.append((step.opname, bisect.bisect_left(offsets, step.argval)))
+            else:
+                argument = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+                listing.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), self(argument)))
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         return f"{digest([parameters, listing])[:16]} in Python {sys.version_info.major}.{sys.version_info.minor}"
+
+
+def _closure(function: Any) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The cell is empty.
+            found[name] = cell.cell_contents
+    return found
 
 
 def _all_instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -254,6 +267,10 @@ def _is_named(value: Any) -> bool:
     if not callable(value) or isinstance(value, types.MethodType) or not hasattr(value, "__name__"):
         return False
     if getattr(value, "__self__", None) is not None and not isinstance(value.__self__, types.ModuleType):
+        return False
+    if hasattr(value, "__wrapped__") and not isinstance(value, type) and not _is_named(value.__wrapped__):
+        return False
+    if inspect.isfunction(value) and not _in_library(value):
         return False
     local = "<locals>" in getattr(value, "__qualname__", "") and not isinstance(value, type)
     return _is_library(getattr(value, "__module__", type(value).__module__)) and not local

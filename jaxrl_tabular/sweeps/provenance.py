@@ -12,16 +12,13 @@ import jax
 import jaxlib
 import numpy as np
 
-from jaxrl_tabular.engine.chunks import forget_compiled
 from jaxrl_tabular.engine.plan import default_device
 from jaxrl_tabular.engine.workers import Seeds
-from jaxrl_tabular.sweeps.identity import Describer, digest
+from jaxrl_tabular.sweeps.identity import Describer
 from jaxrl_tabular.version import __version__
 
 # Of results and of stores. Every later release must open what this one wrote.
 FORMAT = 1
-
-_compiled_code = digest([])
 
 
 class Machine(NamedTuple):
@@ -44,14 +41,6 @@ def source() -> str:
     return hashlib.sha256("".join(path.read_text("utf-8") for path in files).encode()).hexdigest()[:32]
 
 
-def expect_code(code: str) -> None:
-    """Make sure that the user's code that runs is the code that has this digest, and not an earlier compilation."""
-    global _compiled_code
-    if code not in (_compiled_code, digest([])):
-        forget_compiled()
-        _compiled_code = code
-
-
 def configuration(
     describe: Describer, env: Any, agents: Any, grid: Any, request: dict[str, Any], backend: str
 ) -> dict[str, Any]:
@@ -61,7 +50,8 @@ def configuration(
         return {str(label): describe(x) for label, x in (given if isinstance(given, Mapping) else {"": given}).items()}
 
     plan, gauges = request["plan"], request["gauges"]
-    options = {name: x for name, x in plan._asdict().items() if x != plan._field_defaults.get(name, ())}
+    # A field that a later release adds with a default must not set older stores apart.
+    options = {name: x for name, x in plan._asdict().items() if (name, x) not in plan._field_defaults.items()}
     options |= {f"{options.pop('unit')}s": options.pop("length"), "dtype": plan.dtype.name, "backend": backend}
     options |= {"record": ", ".join(plan.record)}
     if gauges:

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.workers import Seeds, seed_numbers
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed, Summary
 from jaxrl_tabular.sweeps.folder import Folder
-from jaxrl_tabular.sweeps.identity import Describer, differences, digest
+from jaxrl_tabular.sweeps.identity import Describer, Description, differences, digest
 from jaxrl_tabular.sweeps.provenance import Machine
 
 # Saves are a twentieth of the time so far apart, within these bounds, so that a long sweep leaves few files.
@@ -41,6 +41,7 @@ class Store:
         settings = {name: x for other in reversed(self.experiments) for name, x in other["settings"].items()}
         self.describe = Describer(settings)
         self.versions: list[dict[str, str]] = []
+        self.registered = False
 
     def _experiments(self) -> list[dict[str, Any]]:
         return [header for _, header, _ in self.folder.read("experiment")]
@@ -48,9 +49,7 @@ class Store:
     def admit(self, configuration: dict[str, Any]) -> None:
         """Refuse a sweep that is not the stored one, perhaps with other seeds, grid values or further agents."""
         self.configuration, stored = configuration, [other["configuration"] for other in self.experiments]
-        self.admitted = configuration in stored
-        found = [] if self.admitted else list(dict.fromkeys(_conflicts(stored, configuration)))
-        if found:
+        if configuration not in stored and (found := list(dict.fromkeys(_conflicts(stored, configuration)))):
             raise ValueError(
                 f"The store {self.folder.path} holds a different sweep: {'; '.join(found[:_MOST_DIFFERENCES])}. "
                 "Change that back, or give store= another folder."
@@ -74,20 +73,23 @@ class Store:
         self.saved_counts = [0] * len(jobs)
         if isinstance(collector, OverSeeds):
             self._load_summaries(collector)
-        for _, header, (job, seed, *columns) in self.folder.read("runs"):
-            rows, runs = self._located(header, job, seed)
-            if len(runs) and self._usable(header):
-                collector.collect(runs, {name: x[rows] for name, x in zip(header["names"], columns, strict=True)})
-                collector.mark_saved(runs)
-
-        shelf = Shelf()
-        # The runs for whose sake each file of states is kept. -1 stands for those of other sweeps.
+        # The runs for whose sake each passing file is kept. -1 stands for those of other sweeps.
         self.needed: dict[Path, np.ndarray] = {}
-        for path, header, (job, seed, shares, *state) in self.folder.read("paused"):
-            rows, runs = self._located(header, job, seed)
-            self.needed[path] = runs if len(np.unique(rows)) == len(job) else np.append(runs, -1)
-            if header["source"] == source:
-                shelf.put(Paused(runs, shares[rows], [leaf[rows] for leaf in state]).only(~collector.has(runs)))
+        shelf = Shelf()
+        for kind in ("runs", "early", "paused") if isinstance(collector, OverSeeds) else ("runs", "paused"):
+            for path, header, (job, seed, *columns) in self.folder.read(kind):
+                rows, runs = self._located(header, job, seed)
+                columns = [column[rows] for column in columns]
+                if kind != "runs":
+                    self.needed[path] = runs if len(np.unique(rows)) == len(job) else np.append(runs, -1)
+                if kind == "paused":
+                    if header["source"] == source:
+                        shelf.put(Paused(runs, columns[0], columns[1:]).only(~collector.has(runs)))
+                elif len(runs) and self._usable(header):
+                    collector.collect(runs, dict(zip(header["names"], columns, strict=True)))
+                    collector.mark_saved(runs)
+        # For each job, the last two summaries that this sweep has written. One is a spare in case of damage.
+        self.latest: dict[int, list[Path]] = {}
         self.shelf, self.lock = Shelf(), threading.Lock()
         self.began = self.saved_at = time.monotonic()
         return shelf.take(list(shelf.places))
@@ -138,7 +140,9 @@ class Store:
         # Decided first, so that all that counts as finished here is among what is written below.
         needed = {path: runs[(runs < 0) | ~collector.has(runs.clip(0))] for path, runs in self.needed.items()}
         for runs, results in collector.unsaved():
-            self._write_runs("runs", {"names": list(results)}, runs, list(results.values()))
+            kind = "early" if isinstance(collector, OverSeeds) else "runs"
+            path = self._write_runs(kind, {"names": list(results)}, runs, list(results.values()))
+            needed |= {path: runs} if kind == "early" else {}
             collector.mark_saved(runs)
         if isinstance(collector, OverSeeds):
             self._save_summaries(collector)
@@ -147,22 +151,23 @@ class Store:
         for paused in (paused.only(~collector.has(paused.runs)) for paused in begun):
             if len(paused.runs):
                 path = self._write_runs("paused", {"source": self.source}, paused.runs, [paused.shares, *paused.state])
-                needed = {old: np.setdiff1d(runs, paused.runs) for old, runs in needed.items()} | {path: paused.runs}
+                older = [old for old in needed if old.name.startswith("paused")]
+                needed |= {old: np.setdiff1d(needed[old], paused.runs) for old in older} | {path: paused.runs}
         self.needed = {path: runs for path, runs in needed.items() if len(runs)}
-        for path in needed.keys() - self.needed.keys():
-            with contextlib.suppress(OSError):
-                path.unlink()
+        _remove(needed.keys() - self.needed.keys())
         self.saved_at = time.monotonic()
 
     def _save_summaries(self, collector: OverSeeds) -> None:
         new = {job: x for job, x in enumerate(collector.summaries) if x.count > self.saved_counts[job]}
-        if new:
-            names = list(collector.shapes)
-            listed = [(self.keys[job], x.count, self.first_seeds(x.count)) for job, x in new.items()]
-            columns = [np.stack([x.sums[name] for x in new.values()]) for name in names]
-            self._write("summaries", {"names": names, "summaries": listed}, columns)
+        if not new:
+            return
+        names, before = list(collector.shapes), set().union(*self.latest.values())
+        listed = [(self.keys[job], x.count, self.first_seeds(x.count)) for job, x in new.items()]
+        columns = [np.stack([x.sums[name] for x in new.values()]) for name in names]
+        path = self._write("summaries", {"names": names, "summaries": listed}, columns)
         for job, summary in new.items():
-            self.saved_counts[job] = summary.count
+            self.saved_counts[job], self.latest[job] = summary.count, [path, *self.latest.get(job, ())][:2]
+        _remove(before.difference(*self.latest.values()))
 
     def _write_runs(self, kind: str, header: dict[str, Any], runs: np.ndarray, columns: list[np.ndarray]) -> Path:
         job, seed = np.divmod(runs, len(self.seeds))
@@ -172,13 +177,20 @@ class Store:
 
     def _write(self, kind: str, header: dict[str, Any], arrays: list[np.ndarray]) -> Path:
         # Not sooner, so that a sweep that fails at once does not claim the store.
-        if not self.admitted:
+        if not self.registered:
             self.experiments = self._experiments()
             self.admit(self.configuration)
-        if not self.admitted:
-            self.folder.write("experiment", {"configuration": self.configuration, "settings": self.describe.settings})
-            self.admitted = True
+            experiment = {"configuration": self.configuration, "settings": self.describe.settings}
+            if not any(experiment.items() <= other.items() for other in self.experiments):
+                self.folder.write("experiment", experiment)
+            self.registered = True
         return self.folder.write(kind, header | {"versions": self.machine.versions}, arrays)
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):  # Another writer may have been first.
+            path.unlink()
 
 
 def _first_seeds(seeds: Seeds, count: int) -> str:
@@ -189,28 +201,28 @@ def _first_seeds(seeds: Seeds, count: int) -> str:
 
 def _conflicts(stored: list[dict[str, Any]], new: dict[str, Any]) -> Iterator[str]:
     """What keeps its label must keep its meaning, except in settings that a grid sets."""
-    keys = (key for x in [*stored, new] for keys in x["grid"] for key in keys.split(", "))
-    swept = {key.rpartition(".")[2] for key in keys}
-
-    def compared(name: str, old: Any, now: Any, ignored: set[str]) -> list[str]:
-        return [
-            f"{'.'.join(filter(None, (name, *(x for x in path if x != 'type')))).replace('.[', '[')} was {was}, and is {is_}"
-            for path, was, is_ in differences(old, now)
-            if not ignored.intersection(path)
-        ]
-
+    swept = {key.rpartition(".")[2] for x in [*stored, new] for keys in x["grid"] for key in keys.split(", ")}
     for old in stored:
-        yield from compared("", old["options"], new["options"], set())
-        for key in old["grid"].keys() & new["grid"].keys():
-            for label in old["grid"][key].keys() & new["grid"][key].keys():
-                yield from compared(
-                    f"grid[{key!r}][{label!r}]", old["grid"][key][label], new["grid"][key][label], set()
-                )
+        yield from _changes("", old["options"], new["options"])
+        for key, values in old["grid"].items():
+            for label in values.keys() & new["grid"].get(key, {}).keys():
+                yield from _changes(f"grid[{key!r}][{label!r}]", values[label], new["grid"][key][label])
     for part in ("env", "agent") if stored else ():
-        pairs = [(a, b, compared(f"{part}[{b!r}]" if b else part, x, y, swept)) for old in stored
-                 for a, x in old[part].items() for b, y in new[part].items()]  # fmt: skip
-        related = any(not found for _, _, found in pairs)
-        # One that had no label, or has none now, may be any of the others.
-        same = [found for a, b, found in pairs if a == b and (a or not related)]
-        for found in same if any(same) or related else [min((found for _, _, found in pairs), key=len)]:
-            yield from found
+        pairs = [
+            (earlier, label, _changes(f"{part}[{label!r}]" if label else part, was, now, swept))
+            for old in stored
+            for earlier, was in old[part].items()
+            for label, now in new[part].items()
+        ]
+        # New labels are welcome beside something that is stored. With nothing in common, say what comes closest.
+        kept = [change for earlier, label, changes in pairs if label and earlier == label for change in changes]
+        yield from kept or min((changes for _, _, changes in pairs), key=len)
+
+
+def _changes(name: str, old: Description, new: Description, ignored: Collection[str] = ()) -> list[str]:
+    found = []
+    for path, was, now in differences(old, new):
+        if not any(step in ignored for step in path):
+            place = ".".join(step for step in (name, *path) if step not in ("", "type")).replace(".[", "[")
+            found.append(f"{place} was {was}, and is now {now}")
+    return found

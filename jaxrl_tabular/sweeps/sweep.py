@@ -14,15 +14,16 @@ from jax.typing import DTypeLike
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.engine import finishing, health, memory
+from jaxrl_tabular.engine.chunks import forget_compiled
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import Record, requested
 from jaxrl_tabular.engine.workers import Crew, Seeds, Work, default_workers
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed
 from jaxrl_tabular.sweeps.grid import Grid
-from jaxrl_tabular.sweeps.identity import Describer, digest
+from jaxrl_tabular.sweeps.identity import Describer
 from jaxrl_tabular.sweeps.progress import progress_bar
-from jaxrl_tabular.sweeps.provenance import Machine, configuration, expect_code, provenance, source
+from jaxrl_tabular.sweeps.provenance import Machine, configuration, provenance, source
 from jaxrl_tabular.sweeps.results import dataset
 from jaxrl_tabular.sweeps.store import Store
 
@@ -103,8 +104,8 @@ def sweep(
     if saver:
         saver.admit(described)
         begun = saver.load(jobs, numbers, collector, machine, source() if client is None else surveyed[1])
-    code = digest([description for _, description in describe.code.values()])
-    expect_code(code)
+    if has_code := bool(describe.code):
+        forget_compiled()
     work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver.pause if saver else None)
     reused = total - sum(map(len, work.spans))
 
@@ -114,7 +115,7 @@ def sweep(
             stack.callback(saver.save)
         show = stack.enter_context(progress_bar(f"{total:,} runs", progress))
         crew = stack.enter_context(
-            Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed, code)
+            Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed, has_code)
         )
 
         def report(done: float) -> None:

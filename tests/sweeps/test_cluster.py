@@ -1,0 +1,124 @@
+"""A real Dask cluster: worker processes on loopback."""
+
+import os
+import signal
+import sys
+
+import cloudpickle
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import xarray as xr
+
+import jaxrl_tabular as jt
+from jaxrl_tabular import cli
+from jaxrl_tabular.sweeps import store as stores
+from tests.problems import tangle
+
+distributed = pytest.importorskip("distributed")
+cluster = pytest.importorskip("jaxrl_tabular.sweeps.cluster")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+ENV = tangle()
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_a_users_own_agent_env_metric_and_schedule(client):
+    payoffs = np.array([[0.0, 1.0], [2.0, -1.0]], np.float32)
+
+    class Hop(jt.CustomEnv):
+        num_states, num_actions, time_limit = 2, 2, 5
+
+        def reset(self, key):
+            return 0
+
+        def step(self, key, state, action):
+            return action, jnp.asarray(payoffs)[state, action], False
+
+    class Base(jt.QLearning):
+        gain: float = 1.0
+        squash: object = jt.field(default=jnp.tanh, static=True)
+
+    class Squashed(Base):
+        def update(self, q, t, last, rng):
+            return rng, jt.updates.q_learning(q, t._replace(reward=self.squash(self.gain * t.reward)), self.alpha)
+
+    class Largest(jt.metrics.Metric):
+        def measure(self, tally, now):
+            return tally, now.table.max()
+
+    agent = Squashed(epsilon=optax.linear_schedule(1.0, 0.1, 20), squash=lambda x: x / (1 + abs(x)))
+    assert b"squash" in cloudpickle.dumps(Squashed)  # It travels by value, as a notebook's class does.
+    call = {"grid": {"gain": [0.5, 2]}, "seeds": 20, "episodes": 9, "record": {"largest": Largest()}}
+    assert jt.sweep(Hop(), agent, client=client, **call).equals(jt.sweep(Hop(), agent, **call))
+
+
+def test_an_error_on_a_worker_reaches_the_caller(client):
+    class Broken(jt.Sarsa):
+        def update(self, *_):
+            raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        jt.sweep(ENV, Broken(), seeds=4, episodes=2, client=client)
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert not any(name.startswith("jaxrl") for names in plugins.values() for name in names)
+
+
+@pytest.mark.parametrize(("strategy", "episodes"), [("scalar", 3_000_000), ("vmap", 20_000)])
+def test_long_runs_pass_from_task_to_task_and_through_a_store(strategy, episodes, client, tmp_path, monkeypatch):
+    call = {"seeds": 1, "episodes": episodes, "every": episodes // 10, "record": ["q"], "strategy": strategy}
+    monkeypatch.setattr(cluster, "TASK_SECONDS", 0.01)
+
+    def ctrl_c(store):
+        if store.shelf.places:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stores.Store, "save_if_due", ctrl_c)
+        jt.sweep(ENV, jt.Sarsa(), client=client, store=tmp_path, **call)
+    assert list(tmp_path.glob("paused-*"))
+    assert jt.sweep(ENV, jt.Sarsa(), client=client, store=tmp_path, **call).equals(jt.sweep(ENV, jt.Sarsa(), **call))
+
+
+def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypatch):
+    line = f"sweep random_walk --agent td0 --episodes 3 --seeds 4 --scheduler {client.scheduler.address}"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jaxrl_tabular.sweeps.sweep.Crew", None)
+    cli.app(line.split(), standalone_mode=False)
+    assert xr.load_dataset("random_walk.nc")["episode_length"].min() >= 3
+
+
+def test_a_worker_is_killed_mid_sweep(client, monkeypatch):
+    call = {"grid": {"alpha": [0.1, 0.5]}, "seeds": 3000, "episodes": 20, "record": ["q"], "per_seed": False}
+    pids, receive = client.run(os.getpid), cluster.Cluster.receive
+
+    def kill_one(self, future):
+        receive(self, future)
+        busy = [address for address, tasks in client.processing().items() if tasks]
+        if len(pids) == 2 and busy and self.backlogs[0].size:
+            os.kill(pids.pop(busy[0]), signal.SIGKILL)
+
+    monkeypatch.setattr(cluster.Cluster, "receive", kill_one)
+    assert jt.sweep(ENV, jt.Sarsa(), client=client, **call).identical(jt.sweep(ENV, jt.Sarsa(), **call))
+    assert len(pids) == 1
+
+
+def test_what_cannot_work_is_said(client, monkeypatch):
+    call = {"env": ENV, "agents": jt.Sarsa(), "seeds": 1, "episodes": 1}
+    with pytest.raises(TypeError, match=r"must be a distributed\.Client"):
+        jt.sweep(**call, client="tcp://127.0.0.1:8786")
+    with pytest.raises(ValueError, match="the cluster decides"):
+        jt.sweep(**call, client=client, workers=2)
+    monkeypatch.setitem(sys.modules, cluster.__name__, None)
+    with pytest.raises(ImportError, match=r"jaxrl-tabular\[dask\]"):
+        jt.sweep(**call, client=client)

@@ -1,0 +1,258 @@
+"""A store within one process. `test_faults` has the real crashes."""
+
+import json
+import shutil
+import types
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+import xarray as xr
+
+import jaxrl_tabular as jt
+from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.sweeps import store as stores
+from jaxrl_tabular.sweeps.collectors import OverSeeds
+from tests.problems import tangle
+from tests.sweeps import format_1
+
+ENV = tangle()
+
+
+def sweep(**changes):
+    return jt.sweep(**{"env": ENV, "agents": jt.Sarsa(), "seeds": 6, "episodes": 20, "record": ["q"]} | changes)
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """How many runs each chunk has been given."""
+    counts, chunk = [], workers.Group.chunk
+    monkeypatch.setattr(
+        workers.Group, "chunk", lambda self, runs, device: counts.append(len(runs)) or chunk(self, runs, device)
+    )
+    return counts
+
+
+@pytest.mark.parametrize("per_seed", [True, False])
+def test_only_what_is_missing_is_computed_and_the_bits_are_the_same(per_seed, tmp_path, computed):
+    two = {"a": jt.Sarsa(), "twin": jt.Sarsa(), "b": jt.Sarsa(epsilon=0.5)}
+    for changes, new in [
+        ({}, 6),
+        ({}, 0),
+        ({"seeds": 9}, 3),
+        ({"seeds": list(range(9))}, 0),
+        ({"seeds": 9, "grid": {"alpha": [0.3, 0.1]}}, 9),
+        ({"seeds": 9, "agents": jt.Sarsa(alpha=0.3)}, 0),
+        ({"seeds": 9, "agents": two}, 9),
+        ({"seeds": [7, 100, 2]}, 1 if per_seed else 3),
+        ({"seeds": 4}, 0 if per_seed else 4),
+    ]:
+        expected = sweep(per_seed=per_seed, **changes)
+        computed.clear()
+        assert sweep(per_seed=per_seed, store=tmp_path, **changes).equals(expected)
+        assert sum(computed) == new
+
+
+def test_stored_runs_serve_a_summary(tmp_path, computed):
+    expected, _ = sweep(per_seed=False), sweep(store=tmp_path)
+    computed.clear()
+    assert sweep(per_seed=False, store=tmp_path).equals(expected)
+    assert not computed
+
+
+def test_a_summary_has_the_same_bits_in_any_order_and_grouping_and_counts_nothing_twice():
+    random = np.random.default_rng(0)
+    rows = {"one": 1e4 + random.normal(size=600), "row": random.normal(size=(600, 3))}
+    rows |= {"diverged": random.random(600) < 0.3, "truncated_episodes": random.integers(5, size=600)}
+    rows["diverged"][0], rows["one"][0] = True, np.nan
+    shapes, found = {name: x[0] for name, x in rows.items()}, []
+    for pieces in (1, 7, 600):
+        collector, parts = OverSeeds(shapes, 2, 300), np.array_split(np.arange(600), pieces)
+        for runs in [np.arange(100, 400), *(parts[i] for i in random.permutation(pieces)), np.arange(50)]:
+            collector.collect(runs, {name: x[runs] for name, x in rows.items()})
+        found.append(collector.arrays())
+        np.testing.assert_equal(found[-1], found[0])
+    finite = rows["one"][:300][~rows["diverged"][:300]]
+    np.testing.assert_allclose([found[0][x][0] for x in ("one", "one_std")], [finite.mean(), finite.std(ddof=1)], 1e-13)
+    assert found[0]["truncated_episodes"][1] == rows["truncated_episodes"][300:].sum()
+
+
+@pytest.fixture
+def slices(monkeypatch):
+    """Slices of a few steps each. It counts them, and presses Ctrl-C after `most`."""
+    watch, original, save = types.SimpleNamespace(count=0, most=None), chunks.Batcher.slices, stores.Store.save_if_due
+
+    def counted(self, chunk):
+        for progress in original(self, chunk):
+            watch.count += 1
+            if watch.count == watch.most:
+                watch.crew.stop.wait(60)
+            yield progress
+
+    def save_if_due(self):
+        if watch.most and watch.count >= watch.most:
+            raise KeyboardInterrupt
+        save(self)
+
+    enter = workers.Crew.__enter__
+    monkeypatch.setattr(workers.Crew, "__enter__", lambda self: setattr(watch, "crew", self) or enter(self))
+    monkeypatch.setattr(chunks.Batcher, "slices", counted)
+    monkeypatch.setattr(stores.Store, "save_if_due", save_if_due)
+    monkeypatch.setattr(chunks, "MANY", 10)
+    for kind in (chunks.OneAfterAnother, chunks.SideBySide):
+        monkeypatch.setattr(kind, "budget", 10)
+    return watch
+
+
+def interrupt(slices, after, **options):
+    slices.count, slices.most = 0, after
+    with pytest.raises(KeyboardInterrupt):
+        sweep(workers=1, **options)
+    slices.count, slices.most = 0, None
+
+
+@pytest.mark.parametrize("per_seed", [True, False])
+@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
+def test_a_run_goes_on_from_where_it_was_stopped(strategy, per_seed, tmp_path, slices):
+    options = {"strategy": strategy, "per_seed": per_seed, "seeds": 3}
+    expected, whole = sweep(workers=1, **options), slices.count
+    for _ in range(3):
+        interrupt(slices, whole // 4, store=tmp_path, **options)
+        assert len(list(tmp_path.glob("paused-*"))) <= 1
+    assert sweep(store=tmp_path, workers=1, **options).equals(expected)
+    assert slices.count <= whole - 3 * (whole // 4) + 2
+    assert not list(tmp_path.glob("paused-*"))
+
+
+@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
+def test_runs_that_have_begun_go_on_among_new_ones(strategy, tmp_path, slices):
+    interrupt(slices, 4, store=tmp_path, strategy=strategy, seeds=[5, 2])
+    assert sweep(store=tmp_path, strategy=strategy).equals(sweep(strategy=strategy))
+
+
+@pytest.mark.parametrize("change", ["source", "layout"])
+def test_a_state_that_may_mean_something_else_only_loses_progress(change, tmp_path, slices):
+    expected, whole = sweep(seeds=1, workers=1), slices.count
+    interrupt(slices, 4, store=tmp_path, seeds=1)
+    folder = stores.Folder(tmp_path)
+    ((path, header, (job, seed, shares, *state)),) = folder.read("paused")
+    path.unlink()
+    header |= {"source": "another release"} if change == "source" else {}
+    folder.write("paused", header, [job, seed, shares, state[0] + 1, *state[1 + (change == "layout") :]])
+    assert sweep(seeds=1, store=tmp_path).equals(expected)
+    assert slices.count == whole
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"env": ENV.replace(gamma=0.5)}, r"env.gamma was 0.9, and is now 0.5"),
+        ({"env": tangle(seed=1)}, r"env.rewards was"),
+        ({"env": ENV.starting_at(0)}, r"env.start was"),
+        ({"agents": jt.QLearning()}, r"agent was Sarsa, and is now QLearning"),
+        ({"agents": {"other": jt.QLearning()}}, r"agent\['other'\] was Sarsa"),
+        ({"agents": jt.Sarsa(epsilon=0.2), "grid": {"alpha": [0.1]}}, r"agent.epsilon was 0.1, and is now 0.2"),
+        ({"agents": jt.Sarsa(alpha=optax.constant_schedule(0.1))}, r"agent.alpha was 0.1"),
+        ({"episodes": 21}, "episodes was 20, and is now 21"),
+        ({"strategy": "vmap"}, "strategy was 'scalar', and is now 'vmap'"),
+        ({"dtype": "float64"}, "dtype was"),
+        ({"record": ["q", "visits"]}, "metrics was absent"),
+    ],
+)
+def test_a_different_sweep_is_refused_by_name(changes, message, tmp_path, computed):
+    sweep(store=tmp_path)
+    computed.clear()
+    before = sorted(tmp_path.iterdir())
+    with pytest.raises(ValueError, match=message):
+        sweep(store=tmp_path, **changes)
+    assert not computed
+    assert sorted(tmp_path.iterdir()) == before
+
+
+def test_a_label_keeps_its_meaning(tmp_path):
+    sweep(store=tmp_path, agents={"a": jt.Sarsa(), "../b": jt.Sarsa(init=1)}, grid={"alpha": {"low": 0.1}})
+    with pytest.raises(ValueError, match=r"agent\['../b'\].init was 1.0, and is now 2.0"):
+        sweep(store=tmp_path, agents={"a": jt.Sarsa(), "../b": jt.Sarsa(init=2)})
+    with pytest.raises(ValueError, match=r"grid\['alpha'\]\['low'\] was 0.1"):
+        sweep(store=tmp_path, grid={"alpha": {"low": 0.2}})
+
+
+SCALE = 1.0
+
+
+class Scaled(jt.Sarsa):
+    def update(self, q, transition, last, rng):
+        return rng, jt.updates.sarsa(q, transition, self.alpha * SCALE)
+
+
+def test_an_edited_constant_is_noticed_and_then_used(tmp_path, monkeypatch):
+    # JAX alone would go on using the code that it compiled first.
+    assert sweep(agents=Scaled(), store=tmp_path / "a")["q"].any()
+    monkeypatch.setitem(globals(), "SCALE", 0.0)
+    with pytest.raises(ValueError, match=r"agent.update.SCALE was 1.0, and is now 0.0"):
+        sweep(agents=Scaled(), store=tmp_path / "a")
+    assert not sweep(agents=Scaled(), store=tmp_path / "b")["q"].any()
+
+
+def test_a_sweep_that_fails_at_once_does_not_claim_the_store(tmp_path):
+    class Broken(jt.Sarsa):
+        def update(self, *_):
+            raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        sweep(agents=Broken(), store=tmp_path)
+    assert sweep(store=tmp_path).equals(sweep())
+
+
+def test_what_is_not_a_store_is_left_alone(tmp_path):
+    (tmp_path / "runs-1-2.part").write_text("mine")
+    for place, message in ((tmp_path, "is not a store"), (tmp_path / "runs-1-2.part", "must be a folder")):
+        with pytest.raises(OSError, match=message):
+            sweep(store=place)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    (tmp_path / "jaxrl-tabular-store-format-2").touch()
+    with pytest.raises(ValueError, match=r"format 2\. Upgrade"):
+        sweep(store=tmp_path)
+
+
+@pytest.mark.parametrize("per_seed", [True, False])
+def test_damage_anywhere_costs_only_that_file(per_seed, tmp_path, computed):
+    expected, random = sweep(per_seed=per_seed), np.random.default_rng(0)
+    sweep(per_seed=per_seed, store=tmp_path, seeds=4)
+    sound = set(tmp_path.iterdir())
+    for trial in range(12):
+        computed.clear()
+        with warnings_of_damage(trial > 0):
+            assert sweep(per_seed=per_seed, store=tmp_path).equals(expected)
+        assert sum(computed) == 2
+        for path in set(tmp_path.glob("*.npz")) - sound:
+            content = bytearray(path.read_bytes())
+            start = random.integers(len(content) - 100)
+            content[start : start + 100] = b"" if trial % 2 else bytes(x ^ 255 for x in content[start : start + 100])
+            path.write_bytes(content if trial else b"")
+
+
+def warnings_of_damage(expected):
+    return pytest.warns(RuntimeWarning, match="is damaged") if expected else np.errstate()
+
+
+def test_a_result_says_how_it_was_made(tmp_path):
+    sweep(seeds=[4, 2], per_seed=False, grid={"epsilon": [0.2]}).to_netcdf(tmp_path / "runs.nc", engine="h5netcdf")
+    runs = xr.load_dataset(tmp_path / "runs.nc")
+    configuration = json.loads(runs.attrs["configuration"])
+    assert (configuration["agent"][""]["alpha"], configuration["options"]["episodes"]) == ("0.1", "20")
+    assert (runs.format_version, json.loads(runs.seed_numbers), runs.backend) == (1, [4, 2], "cpu")
+    assert (runs.jax_version, runs.numpy_version) == (jax.__version__, np.__version__)
+
+
+@pytest.mark.parametrize("name", format_1.SWEEPS)
+def test_format_1_opens_whole(name, tmp_path, computed):
+    fixtures = Path(__file__).with_name("fixtures")
+    saved = xr.load_dataset(fixtures / f"{name}.nc")
+    runs = jt.sweep(**format_1.SWEEPS[name](), store=shutil.copytree(fixtures / name, tmp_path / name))
+    assert saved.format_version == 1
+    assert not computed
+    for variable in saved:
+        np.testing.assert_array_equal(runs[variable], saved[variable])
