@@ -14,8 +14,10 @@ from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, Expec
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.engine.explaining import explain
 from jaxrl_tabular.engine.single import run
 from jaxrl_tabular.envs.custom import CustomEnv
+from jaxrl_tabular.envs.gymnax_envs import from_gymnax
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.toy_text import from_gymnasium
 from jaxrl_tabular.offline.replaying import replay
@@ -23,7 +25,7 @@ from jaxrl_tabular.sweeps.sweep import sweep
 from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
-    from jaxrl_tabular import dp, plot, stats
+    from jaxrl_tabular import dp, plot, stats, testing
 
 __all__ = [
     "MDP",
@@ -52,8 +54,10 @@ __all__ = [
     "__version__",
     "dp",
     "envs",
+    "explain",
     "field",
     "from_gymnasium",
+    "from_gymnax",
     "metrics",
     "offline",
     "plot",
@@ -63,12 +67,13 @@ __all__ = [
     "schedules",
     "stats",
     "sweep",
+    "testing",
     "updates",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # These load SciPy, xarray and matplotlib, so they wait until they are used.
-    if name in ("dp", "plot", "stats"):
+    if name in ("dp", "plot", "stats", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,23 +4,7 @@ import numpy as np
 
 import jaxrl_tabular as jt
 
-
-def tangle(states=6, actions=3, outcomes=3, *, gamma=0.9, time_limit=7, seed=0):
-    """Random everything: several starts, masks, self-loops, and episodes that terminate or are truncated."""
-    random = np.random.default_rng(seed)
-    mask = random.random((states, actions)) < 0.75
-    mask[np.arange(states), random.integers(actions, size=states)] = True
-    table = [
-        [
-            [
-                (p, random.integers(states), random.normal(), random.random() < 0.15)
-                for p in random.dirichlet(np.ones(outcomes))
-            ]
-            for _ in range(actions)
-        ]
-        for _ in range(states)
-    ]
-    return jt.MDP(table, start=random.dirichlet(np.ones(states)), gamma=gamma, time_limit=time_limit, mask=mask)
+tangle = jt.testing.tangle
 
 
 def corridor(rewards, **options):

@@ -35,8 +35,8 @@ class Synchronous(Agent):
     agent: Agent = field(kw_only=False)
     init: ClassVar[None] = None  # type: ignore[misc]
 
-    acts_before_update = property(lambda self: self.agent.acts_before_update)  # type: ignore[assignment]
-    counts_updates = property(lambda self: self.agent.counts_updates)  # type: ignore[assignment]
+    acts_before_update = property(lambda self: self.agent.acts_before_update)
+    counts_updates = property(lambda self: self.agent.counts_updates)
 
     def __post_init__(self) -> None:
         if not isinstance(self.agent, Agent) or not self.agent.learns_action_values:

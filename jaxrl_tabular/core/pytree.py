@@ -40,7 +40,7 @@ class Pytree:
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
     _generated_init: ClassVar[bool]
 
-    _check_float = staticmethod(checks.number)
+    _check_float: ClassVar[Any] = staticmethod(checks.number)
 
     def __init_subclass__(cls) -> None:
         _declare_fields(cls)

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxrl_tabular.core.keys import QUICK
 from jaxrl_tabular.core.tables import MAX_UNROLLED, entries, read
 
 _CHACHA, _ROUNDS = np.uint32(0x61707865), 8
@@ -54,11 +55,11 @@ class Rng(NamedTuple):
         numbers = jnp.arange(len(words), dtype=np.uint32)
         return _spread(Rng(*jnp.broadcast_arrays(self.a, words, numbers, self.d)))
 
-    def key(self) -> tuple["Rng", Array]:
-        """A JAX key, for code that calls `jax.random`."""
+    def key(self, impl: Any = QUICK) -> tuple["Rng", Array]:
+        """A JAX key, for code that calls `jax.random`. Its `poisson` needs `impl="threefry2x32"`, which is slower."""
         rng, high = self.bits()
         rng, low = rng.bits()
-        return rng, jax.random.wrap_key_data(jnp.stack([high, low]), impl="threefry2x32")
+        return rng, jax.random.wrap_key_data(jnp.stack([high, low]), impl=impl)
 
 
 def _quarter_round(rng: Rng) -> Rng:

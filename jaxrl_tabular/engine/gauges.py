@@ -87,9 +87,8 @@ class Gauges(Pytree):
         own = None
         if self.unprepared:  # The solvers are NumPy's, so compiled code calls out to them, once before the run's loop.
             prepare = functools.partial(_prepared_on_host, spec.dtype)
-            own = jax.pure_callback(
-                prepare, self.metrics, self.unprepared, env, agent, now.env_state, vmap_method="sequential"
-            )
+            inputs = jax.lax.stop_gradient((self.unprepared, env, agent, now.env_state))
+            own = jax.pure_callback(prepare, self.metrics, *inputs, vmap_method="sequential")
         tallies = {name: metric.start(spec) for name, metric in (own or self.metrics).items()}
         readings = Readings(Buffer(None), tallies, jnp.zeros((), np.int32), Count.of(0), jnp.ones((), bool), own)
         return readings._replace(values=Buffer.like(self._measured(readings, now)[1], len(self.marks.low) - 1))

@@ -19,7 +19,10 @@ def warn(agent: Agent, capped_episodes: Any, diverged: Any, completed: Any, runs
         )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     if count := int(np.sum(diverged)):
-        message = f"{name}: {count:,} of {runs:,} runs went non-finite; 'diverged' marks them."
+        message = (
+            f"{name}: {count:,} of {runs:,} runs went non-finite; 'diverged' marks them. If the env is your own, "
+            "testing.check_env finds a state outside num_states, which also does this."
+        )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     if agent.needs_episodes and completed is not None and not np.asarray(completed)[..., -1].all():
         message = f"{name} learns when an episode ends, and in some runs none did. Set the env's time_limit."

@@ -63,7 +63,7 @@ class Job(Pytree):
 
             states = self.env.exploring_starts()
             row, action = np.nonzero(self.env.allowed[states])
-            return Generative(**vars(job) | {"starts": np.stack([states[row], action], axis=1, dtype=np.int32)})
+            return Generative(**vars(job))._with(starts=np.stack([states[row], action], axis=1, dtype=np.int32))
         self.env.check_length(self.plan.unit)
         return job._with(starts=self.env.exploring_starts() if self.agent.starts_at_random else None)
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,8 +12,9 @@ from jax.custom_batching import custom_vmap
 
 from jaxrl_tabular.engine import xla
 from jaxrl_tabular.engine.gating import gate
+from jaxrl_tabular.engine.jaxprs import Move, all_equations
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.state import MANY, Run
+from jaxrl_tabular.engine.state import MANY, Run, Seed
 
 # A run, and the steps that it may still take in this call.
 Carry = tuple[Run, Array]
@@ -25,10 +27,39 @@ def advance(job: Job, run: Run, budget: Array) -> Carry:
     return (_in_lockstep if job.plan.strategy == "vmap" else _nested)(job, (run, budget))
 
 
+def to_the_end(job: Job, seed: Seed) -> dict[str, Any]:
+    def onward(run: Run) -> Run:
+        return advance(job, run, jnp.asarray(MANY))[0]
+
+    return job.results(lax.while_loop(lambda run: in_any_run(~job.finished(run)), onward, job.start(seed)))
+
+
+def in_fixed_turns(job: Job, seed: Seed) -> dict[str, Any]:
+    """`to_the_end` as a scan, which reverse mode can go back through."""
+
+    def measured(run: Run) -> Run:
+        return gate(run.readings.due, job.measure, run) if job.gauges else run
+
+    run, _ = lax.scan(lambda run, _: (_turn(job, measured(run)), None), job.start(seed), length=job.plan.length)
+    return job.results(measured(run))
+
+
+def has_fixed_turns(job: Job) -> bool:
+    """Whether a run takes one turn for each of a known number of steps, with no loop of unknown length in it."""
+    run = job.shapes().run
+    deferring = jax.eval_shape(lambda run: run.action if job.pending(run) is not False else None, run)
+    looping = any(equation.primitive.name == "while" for equation in all_equations(Move(every_move(job), run).jaxpr))
+    return job.plan.unit == "step" and deferring is None and not looping
+
+
+def every_move(job: Job) -> Callable[[Run], Run]:
+    """For tracing: all that the agent and the env are asked to do."""
+    return lambda run: job.drain(job.step(job.begin_episode(run)))
+
+
 def _nested(job: Job, carry: Carry) -> Carry:
     """Loops within loops, as in the textbook, so that a step does nothing but step."""
-    fused = job.plan.strategy == "scalar"
-    fused = fused and xla.fits_one_kernel(lambda run: job.drain(job.step(job.begin_episode(run))), carry[0])
+    fused = job.plan.strategy == "scalar" and not xla.obstacle(every_move(job), carry[0])
     repeat = functools.partial(_repeat, fused)
 
     def step(taken: Array, run: Run) -> Run:
@@ -65,7 +96,7 @@ def _nested(job: Job, carry: Carry) -> Carry:
 
         return _repeat(fused, MANY, lambda carry: (carry[1] > 0) & ~job.finished(carry[0]), to_checkpoint, carry)[1]
 
-    if job.gauges and fused and xla.fits_one_kernel(job.measure, carry[0]):
+    if job.gauges and fused and not xla.obstacle(job.measure, carry[0]):
         return xla.one_kernel(lambda carry: until_finished(carry, until_paused, True))(carry)
     inner = xla.one_kernel(until_paused) if fused else until_paused
     return until_finished(carry, inner, False) if job.gauges else inner(carry)
@@ -85,14 +116,7 @@ def _in_lockstep(job: Job, carry: Carry) -> Carry:
     """Without branches: each turn makes each move that is due once, so no run waits for another's episode."""
 
     def turn(carry: Carry) -> Carry:
-        run, budget = carry
-        live = ~job.paused(run)
-        run = gate(live & job.between_episodes(run), job.begin_episode, run)
-        run = gate(live & jnp.logical_not(job.pending(run)), lambda run: job.step(job.elapse(run, 1)), run)
-        if job.pending(run) is not False:
-            run = gate(job.pending(run), job.drain, run)
-            live &= ~job.pending(run)
-        return _bookkeeping(job, gate(live, job.settle, run), live), budget - 1
+        return _turn(job, carry[0]), carry[1] - 1
 
     def until(done: Callable[[Run], Array], body: Callable[[Carry], Carry], carry: Carry) -> Carry:
         return lax.while_loop(lambda carry: (carry[1] > 0) & in_any_run(~done(carry[0])), body, carry)
@@ -102,6 +126,16 @@ def _in_lockstep(job: Job, carry: Carry) -> Carry:
         return gate(run.readings.due, job.measure, run), budget - 1
 
     return until(job.finished, to_checkpoint if job.gauges else turn, carry)
+
+
+def _turn(job: Job, run: Run) -> Run:
+    live = ~job.paused(run)
+    run = gate(live & job.between_episodes(run), job.begin_episode, run)
+    run = gate(live & jnp.logical_not(job.pending(run)), lambda run: job.step(job.elapse(run, 1)), run)
+    if job.pending(run) is not False:
+        run = gate(job.pending(run), job.drain, run)
+        live &= ~job.pending(run)
+    return _bookkeeping(job, gate(live, job.settle, run), live)
 
 
 def _bookkeeping(job: Job, run: Run, live: Any) -> Run:

@@ -1,12 +1,11 @@
 """One run, as a pure function."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.typing import DTypeLike
 
@@ -14,9 +13,11 @@ from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine import finishing, health, loops, memory
+from jaxrl_tabular.engine.gradients import differentiable
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import Record, requested
-from jaxrl_tabular.engine.state import MANY, Seed
+from jaxrl_tabular.engine.spreading import over_cores
+from jaxrl_tabular.engine.state import Seed
 from jaxrl_tabular.envs.env import Env
 
 
@@ -33,7 +34,7 @@ def run(
     dtype: DTypeLike = np.float32,
     strategy: str | None = None,
 ) -> dict[str, Array]:
-    """Train `agent` in `env` once. Pure, so it works under `jit` and `vmap`.
+    """Train `agent` in `env` once. Pure, so it works under `jit`, `vmap` and `grad`.
 
     The options and the names in the result are those of `sweep`, whose seed `i` is `jax.random.key(i)`.
 
@@ -64,29 +65,5 @@ def _is_typed(key: Array) -> bool:
 
 @jax.jit
 def _compiled(job: Job, key: Array) -> dict[str, Array]:
-    runner = {"scalar": _tuned, "plain": sequential_vmap(_to_the_end), "vmap": _to_the_end}[job.plan.strategy]
-    return finishing.in_jax(job, runner(job, Seed.of(Rng.from_key, key)))
-
-
-def _to_the_end(job: Job, seed: Seed) -> dict[str, Any]:
-    ended = lax.while_loop(
-        lambda run: loops.in_any_run(~job.finished(run)),
-        lambda run: loops.advance(job, run, jnp.asarray(MANY))[0],
-        job.start(seed),
-    )
-    return job.results(ended)
-
-
-@jax.custom_jvp
-def _tuned(job: Job, seed: Seed) -> dict[str, Any]:
-    return sequential_vmap(_to_the_end)(job, seed)
-
-
-@_tuned.defjvp
-def _without_kernels(primals: tuple[Job, Seed], tangents: tuple[Job, Seed]) -> Any:
-    """Differentiating a kernel would abort the process."""
-
-    def untuned(job: Job, seed: Seed) -> dict[str, Any]:
-        return _to_the_end(job._with(plan=job.plan._replace(strategy="vmap")), seed)
-
-    return jax.jvp(untuned, primals, tangents)
+    batching = {"scalar": over_cores, "plain": sequential_vmap, "vmap": lambda runner: runner}[job.plan.strategy]
+    return finishing.in_jax(job, differentiable(batching(loops.to_the_end))(job, Seed.of(Rng.from_key, key)))

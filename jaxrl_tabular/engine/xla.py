@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend import source_info_util
 from jax.extend.core import Var
 
 from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, all_equations, bind, shape, variables
@@ -37,19 +38,37 @@ _ARITHMETIC = {
     *("argmax", "argmin", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum"),
     *("bitcast_convert_type", "broadcast_in_dim", "concatenate", "convert_element_type", "copy", "iota", "rev"),
     *("pad", "population_count", "split", "stack", "transpose", "unstack", "cond", "custom_jvp_call", "stop_gradient"),
+    *("acos", "asin", "atan", "atan2", "cbrt", "cosh", "erf", "erfc", "exp2", "lgamma", "log2", "nextafter", "sinh"),
+    *("tan", "tile", "cumsum", "cummax", "cumprod", "le_to", "lt_to", "call_hi_primitive", "clz", "dot_general"),
+    *("random_bits", "random_fold_in", "random_gamma", "random_poisson", "random_seed", "random_split"),
+    *("random_unwrap", "random_wrap"),
 }
 _SMALL = 1024
 
 
-def fits_one_kernel(function: Callable[[State], State], state: State) -> bool:
-    def fits(equation: Equation) -> bool:
-        name = equation.primitive.name
-        if name.startswith("scatter"):
-            return len(shape(equation.invars[1])) == 1  # One place, which XLA turns into a plain write.
-        arrays = [*equation.invars, *equation.outvars]
-        return name in _ACCESS or (name in _ARITHMETIC and all(math.prod(shape(x)) <= _SMALL for x in arrays))
+def obstacle(function: Callable[[State], State], state: State) -> str | None:
+    """What keeps `function` out of a kernel, if anything does."""
+    equations = list(all_equations(Move(function, state).jaxpr))
+    for i, equation in enumerate(equations):
+        if problem := _problem(equation):
+            # An operation inside one of JAX's own functions has no line, but the call before it has.
+            lines = (source_info_util.summarize(earlier.source_info) for earlier in equations[i::-1])
+            return f"`{equation.primitive.name}` at {next(filter(None, lines), 'an unknown line')} {problem}"
+    return None
 
-    return all(map(fits, all_equations(Move(function, state).jaxpr)))
+
+def _problem(equation: Equation) -> str | None:
+    name = equation.primitive.name
+    if name.startswith("scatter"):  # At one place, XLA turns it into a plain write.
+        return "writes to several places at once" if len(shape(equation.invars[1])) > 1 else None
+    if name in _ACCESS:
+        return None
+    if name not in _ARITHMETIC:
+        return "cannot be compiled into a CPU kernel"
+    if name == "dot_general" and min(len(shape(x)) for x in equation.invars) > 1:
+        return "multiplies matrices"
+    size = max(math.prod(shape(x)) for x in (*equation.invars, *equation.outvars))
+    return f"goes over {size:,} numbers at once, and a CPU kernel takes {_SMALL:,}" if size > _SMALL else None
 
 
 def one_kernel(function: Callable[[State], State]) -> Callable[[State], State]:

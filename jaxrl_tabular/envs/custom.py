@@ -1,6 +1,7 @@
 """Problems that users write as a pure `reset` and `step`, with no table."""
 
 import abc
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -41,8 +42,9 @@ class CustomEnv(Env):
         return jnp.asarray(self.gamma, dtype)
 
     def draw_instance(self, rng: Rng, dtype: DTypeLike) -> tuple[Rng, Any]:
-        rng, key = rng.key()
-        started = jax.tree.map(jnp.asarray, self.reset(key))
+        started = jax.tree.map(jnp.asarray, _with_key(rng, self.reset)[1])
+        if any(jnp.issubdtype(x.dtype, jax.dtypes.prng_key) for x in jax.tree.leaves(started)):
+            raise TypeError(f"{type(self).__name__} keeps a key in its state. Use the new one that each step gets.")
         number = self.observe(started)
         if (
             not isinstance(number, Array | int)
@@ -50,11 +52,11 @@ class CustomEnv(Env):
             or jnp.issubdtype(jnp.result_type(number), np.floating)
         ):
             raise TypeError(f"{type(self).__name__}.observe must turn a state into one integer, below num_states.")
-        return rng, jax.tree.map(lambda x, y: x.astype(jnp.result_type(x, y)), started, self._tried(key, started))
+        return rng, jax.tree.map(lambda x, y: x.astype(jnp.result_type(x, y)), started, self._tried(rng, started))
 
-    def _tried(self, key: Array, state: Any) -> Any:
+    def _tried(self, rng: Rng, state: Any) -> Any:
         """The state after a step, checked for its form. It shows that a 0 from `reset` is meant as a float."""
-        result = self.step(key, state, jnp.zeros((), np.int32))
+        _, result = _with_key(rng, self.step, state, jnp.zeros((), np.int32))
         if not isinstance(result, tuple) or len(result) != 3 or jnp.shape(result[1]) or jnp.shape(result[2]):
             raise TypeError(f"{type(self).__name__}.step must return the next state, one reward and one flag.")
         before, after = (jax.tree.map(lambda x: str(jnp.shape(x)), x) for x in (state, result[0]))
@@ -63,18 +65,26 @@ class CustomEnv(Env):
         return result[0]
 
     def draw_start(self, rng: Rng, previous: Any) -> tuple[Rng, Any]:
-        rng, key = rng.key()
-        return rng, _typed_like(previous, self.reset(key))
+        rng, state = _with_key(rng, self.reset)
+        return rng, _typed_like(previous, state)
 
     def draw_step(self, rng: Rng, state: Any, action: ArrayLike, dtype: DTypeLike) -> tuple[Rng, Step]:
-        rng, key = rng.key()
-        following, reward, terminated = self.step(key, state, action)
+        rng, (following, reward, terminated) = _with_key(rng, self.step, state, action)
         following = _typed_like(state, following)
         # Compiled code cannot raise, and would read another state's row. A NaN marks the run as diverged.
-        numbers = jnp.stack([self.observe(state), self.observe(following)]).astype(np.uint32)
+        numbers = [jnp.asarray(self.observe(x), np.uint32) for x in (state, following)]
         terminated = jnp.asarray(terminated, bool)
         known = (numbers[0] < self.num_states) & (terminated | (numbers[1] < self.num_states))
         return rng, Step(following, jnp.where(known, jnp.asarray(reward, dtype), np.nan), terminated)
+
+
+def _with_key(rng: Rng, function: Callable[..., Any], *arguments: Any) -> tuple[Rng, Any]:
+    try:
+        advanced, key = rng.key()
+        return advanced, function(key, *arguments)
+    except NotImplementedError:  # jax.random.poisson takes no other kind of key.
+        advanced, key = rng.key("threefry2x32")
+        return advanced, function(key, *arguments)
 
 
 def _typed_like(example: Any, state: Any) -> Any:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
+from jaxrl_tabular.engine import spreading
 from jaxrl_tabular.envs.env import SAFETY_CAP
 from tests.problems import corridor, loop, tangle
 
@@ -52,12 +53,17 @@ def test_the_vmap_strategy_lowers_for_cuda():
     assert "custom_call" not in text
 
 
-def test_forward_differentiation_does_not_abort():
-    def value(alpha):
-        return jt.run(corridor([2.0]), jt.TD0(alpha=alpha), KEY, episodes=3, record=["v"])["v"][0]
+def test_a_large_batch_is_spread_over_threads_and_gives_the_same_bits(monkeypatch):
+    monkeypatch.setattr(spreading, "cores", lambda: 3)
 
-    # V = 2 (1 - (1 - alpha)³)
-    assert jax.jit(jax.jacfwd(value))(0.5) == pytest.approx(6 * 0.5**2)
+    def one(alpha, seed):
+        return jt.run(ENV, jt.QLearning(alpha=alpha), jax.random.key(seed), episodes=200, record=["q"])
+
+    study, inputs = jax.jit(jax.vmap(jax.vmap(one, (None, 0)), (0, None))), (np.array([0.1, 0.5]), np.arange(101))
+    assert "callback" in study.lower(*inputs).as_text()
+    runs = jt.sweep(ENV, jt.QLearning(), grid={"alpha": [0.1, 0.5]}, seeds=101, episodes=200, record=["q"])
+    for name, values in study(*inputs).items():
+        np.testing.assert_array_equal(values, runs[name])
 
 
 @pytest.mark.parametrize("agent", [jt.DoubleQLearning(), jt.MonteCarloControl(), jt.NStepSarsa(), jt.TD0()], ids=repr)

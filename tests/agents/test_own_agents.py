@@ -1,0 +1,114 @@
+"""Agents, policies and metrics as users write them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxrl_tabular as jt
+
+ENV = jt.testing.tangle()
+OPTIONS = {"seeds": 8, "episodes": 30, "record": ["q"]}
+
+
+class Own(jt.Control):
+    alpha: float = 0.1
+    scale: float = 1
+    mistake: str = ""
+
+    def update(self, q, t, last, rng):
+        row = jnp.where(t.next_mask | (self.mistake == "mask"), q[t.next_state], -jnp.inf)
+        best = jnp.sort(row)[-1] if self.mistake == "sort" else row.max()
+        discount = 0.9 if self.mistake == "termination" else t.discount
+        q = q.at[t.state, t.action].add(self.scale * self.alpha * (t.reward + discount * best - q[t.state, t.action]))
+        return {"no rng": q, "shape": (rng, q[0])}.get(self.mistake, (rng, q))
+
+
+def test_a_float_field_takes_whole_numbers_fractions_and_schedules():
+    own = jt.sweep(ENV, Own(), grid={"scale": [1, 0.5]}, **OPTIONS)["q"]
+    np.testing.assert_allclose(
+        own, jt.sweep(ENV, jt.QLearning(), grid={"alpha": [0.1, 0.05]}, **OPTIONS)["q"], atol=1e-5
+    )
+    fading = optax.linear_schedule(1.0, 0.0, 100)
+    own, ours = (jt.sweep(ENV, kind(alpha=fading), **OPTIONS)["q"] for kind in (Own, jt.QLearning))
+    np.testing.assert_allclose(own, ours, atol=1e-5)
+    with pytest.raises(ValueError, match="scale must be finite"):
+        Own(scale=np.nan)
+
+
+def test_a_subclass_changes_a_default_and_keeps_its_check():
+    class Hasty(jt.QLearning):
+        alpha = 0.9
+
+    assert Hasty().alpha == 0.9
+    with pytest.raises(ValueError, match=r"alpha must be in \[0, 1\]"):
+        Hasty(alpha=2)
+
+
+@pytest.mark.parametrize(("mistake", "message"), [("mask", "next_mask"), ("termination", "transition.discount")])
+def test_the_checks_find_mistakes(mistake, message):
+    with pytest.raises(AssertionError, match=message):
+        jt.testing.check_agent(Own(mistake=mistake))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"), [("no rng", "return rng, q"), ("shape", r"returned one shaped \(3,\)")]
+)
+def test_an_update_of_the_wrong_form_is_named(mistake, message):
+    with pytest.raises(TypeError, match=message):
+        jt.sweep(ENV, Own(mistake=mistake), **OPTIONS)
+
+
+def test_the_user_can_ask_which_path_is_taken_and_why():
+    assert jt.explain(ENV, Own()).path == "scalar"
+    assert str(jt.explain(ENV, Own(), strategy="vmap")) == "vmap: it was asked for."
+    path, reason = jt.explain(ENV, Own(mistake="sort"), episodes=5)
+    assert path == "plain"
+    assert "`sort` at" in reason
+    assert "test_own_agents.py" in reason
+    with pytest.raises(AssertionError, match="`sort` at"):
+        jt.testing.check_speed(Own(mistake="sort"))
+
+
+def test_the_check_of_speed_finds_a_copy():
+    class Swapping(jt.QLearning):
+        def start(self, spec):
+            return (super().start(spec),) * 2
+
+        def table(self, state):
+            return state[0]
+
+        def update(self, state, t, last, rng):
+            return rng, (jt.updates.q_learning(state[0], t, 0.1), state[0])
+
+    with pytest.raises(AssertionError, match="copies whole arrays"):
+        jt.testing.check_speed(Swapping())
+
+
+def test_own_metrics_see_every_step():
+    class Earned(jt.metrics.Metric):
+        def start(self, spec):
+            return 0.0
+
+        def count(self, total, t, last, env_state):
+            return total + t.reward
+
+        def measure(self, total, now):
+            return total, total
+
+    record = ["q", {"earned": Earned(), "top": lambda q: q.max(axis=1)}]
+    runs = jt.sweep(ENV, jt.Sarsa(), seeds=2, episodes=30, record=record)
+    np.testing.assert_allclose(runs["earned"][:, 1:], runs["episode_return"].cumsum("episode"), atol=1e-4)
+    np.testing.assert_array_equal(runs["top"].sel(checkpoint=30), runs["q"].max("action"))
+
+
+def test_the_check_of_policies():
+    class Careless(jt.policies.Softmax):
+        def sample(self, key, q_row, mask=None, state=None):
+            return jax.random.categorical(key, q_row)
+
+    for policy in (jt.policies.Softmax(), jt.policies.EpsilonGreedy(), jt.policies.FirstBest(), jt.policies.Uniform()):
+        jt.testing.check_policy(policy)
+    with pytest.raises(AssertionError, match="sample gives the shares"):
+        jt.testing.check_policy(Careless())
