@@ -1,36 +1,48 @@
-"""Problems: the finite `MDP`, and a catalogue of the examples in Sutton and Barto (2018) and the lectures."""
+"""Problems: a catalogue from Sutton and Barto (2018), the lectures and papers."""
 
 from collections.abc import Callable
 
 from jaxrl_tabular.envs.bandits import bandit
 from jaxrl_tabular.envs.chains import maximization_bias, random_walk
 from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.envs.exploration import deep_sea, river_swim
 from jaxrl_tabular.envs.games import blackjack, blackjack_state, gambler
-from jaxrl_tabular.envs.gridworlds import cliff_walking, gridworld_4x4, gridworld_5x5, windy_gridworld
+from jaxrl_tabular.envs.gridworlds import cliff_walking, four_rooms, gridworld_4x4, gridworld_5x5, windy_gridworld
+from jaxrl_tabular.envs.maps import gridworld
+from jaxrl_tabular.envs.mazes import blocking_maze, dyna_maze, shortcut_maze
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.queuing import access_control
 from jaxrl_tabular.envs.rental import car_rental
 from jaxrl_tabular.envs.worked_examples import a_b, board_example, driving_home, four_trajectories, infinite_variance
 
 __all__ = [
     "Outcomes",
     "a_b",
+    "access_control",
     "bandit",
     "blackjack",
     "blackjack_state",
+    "blocking_maze",
     "board_example",
     "car_rental",
     "cliff_walking",
+    "deep_sea",
     "driving_home",
+    "dyna_maze",
+    "four_rooms",
     "four_trajectories",
     "gambler",
+    "gridworld",
     "gridworld_4x4",
     "gridworld_5x5",
     "infinite_variance",
     "maximization_bias",
     "random_walk",
+    "river_swim",
+    "shortcut_maze",
     "windy_gridworld",
 ]
 
 CATALOGUE: dict[str, Callable[..., Env]] = {
-    name: globals()[name] for name in __all__ if name not in ("Outcomes", "blackjack_state")
+    name: globals()[name] for name in __all__ if name not in ("Outcomes", "blackjack_state", "gridworld")
 }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.envs.gridworlds import CLIFF
+from jaxrl_tabular.envs.gridworlds import cliff_walking
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 
@@ -65,7 +65,7 @@ def _layout(task: Any) -> Layout | None:
         return Layout.map([b"".join(row).decode().replace("F", " ") for row in task.desc], ("←", "↓", "→", "↑"))
     if kind == "TaxiEnv":
         return Layout.line("state", range(len(task.P)), ("south", "north", "east", "west", "pick up", "drop off"))
-    return CLIFF if kind == "CliffWalkingEnv" else None
+    return cliff_walking().layout if kind == "CliffWalkingEnv" else None
 
 
 def _choices() -> str:
