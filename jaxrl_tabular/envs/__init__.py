@@ -12,6 +12,7 @@ from jaxrl_tabular.envs.maps import gridworld
 from jaxrl_tabular.envs.mazes import blocking_maze, dyna_maze, shortcut_maze
 from jaxrl_tabular.envs.outcomes import Outcomes
 from jaxrl_tabular.envs.queuing import access_control
+from jaxrl_tabular.envs.recipes import sweepable
 from jaxrl_tabular.envs.rental import car_rental
 from jaxrl_tabular.envs.worked_examples import a_b, board_example, driving_home, four_trajectories, infinite_variance
 
@@ -40,9 +41,10 @@ __all__ = [
     "random_walk",
     "river_swim",
     "shortcut_maze",
+    "sweepable",
     "windy_gridworld",
 ]
 
 CATALOGUE: dict[str, Callable[..., Env]] = {
-    name: globals()[name] for name in __all__ if name not in ("Outcomes", "blackjack_state", "gridworld")
+    name: globals()[name] for name in __all__ if name not in ("Outcomes", "blackjack_state", "gridworld", "sweepable")
 }

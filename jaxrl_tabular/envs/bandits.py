@@ -12,6 +12,7 @@ from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.recipes import catalogued
 
 
 class Arms(NamedTuple):
@@ -31,7 +32,7 @@ class Testbed(Env):
     gamma: float = field(check=checks.fraction)
 
     def settings(self) -> dict[str, Any]:
-        return {name: x for name, x in super().settings().items() if name != "num_states"}
+        return {name: x for name, x in super().settings().items() if not name.startswith("num_")}
 
     def check_length(self, unit: str) -> None:
         if unit == "episode" and self.time_limit is None:
@@ -60,6 +61,7 @@ class Testbed(Env):
         return rng, Step(state, reward, jnp.zeros((), bool))
 
 
+@catalogued
 def bandit(
     arms: int = 10,
     *,

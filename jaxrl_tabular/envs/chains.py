@@ -6,8 +6,10 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.recipes import catalogued
 
 
+@catalogued
 def random_walk(n: int = 5, *, left_reward: float = 0.0, gamma: float = 1.0, time_limit: int | None = None) -> MDP:
     """`n` states in a row, and one action: a step left or right, by a fair coin (Example 6.2).
 
@@ -21,6 +23,7 @@ def random_walk(n: int = 5, *, left_reward: float = 0.0, gamma: float = 1.0, tim
     return MDP(outcomes, start=n // 2, gamma=gamma, time_limit=time_limit)
 
 
+@catalogued
 def maximization_bias(actions: int = 10, *, gamma: float = 1.0, time_limit: int | None = None) -> MDP:
     """From state A (0), left (0) leads to B (1) and right (1) ends the episode, both for nothing.
 

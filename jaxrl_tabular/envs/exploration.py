@@ -6,8 +6,10 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.recipes import catalogued
 
 
+@catalogued
 def river_swim(states: int = 6, *, gamma: float = 1.0, time_limit: int | None = 20) -> MDP:
     """Swim left (0) with the current or right (1) against it, from the left bank. Only the time limit ends it.
 
@@ -25,6 +27,7 @@ def river_swim(states: int = 6, *, gamma: float = 1.0, time_limit: int | None = 
     return MDP(Outcomes.from_padded(chance, reached, reward, False), gamma=gamma, time_limit=time_limit, layout=layout)
 
 
+@catalogued
 def deep_sea(size: int = 10, *, move_cost: float = 0.01, mapping_seed: int | None = 0, gamma: float = 1.0) -> MDP:
     """Sink through a `size`×`size` grid from its top left, a row each step, and a column to the left or right.
 

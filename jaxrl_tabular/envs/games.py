@@ -8,6 +8,7 @@ import numpy as np
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.envs.recipes import catalogued
 
 STICK, HIT = 0, 1
 # From an infinite deck. An ace is 1, and tens and face cards are 10.
@@ -65,6 +66,7 @@ def _drawing_until(enough: int, hand: tuple[int, bool]) -> dict[tuple[int, bool]
     return dict(finals)
 
 
+@catalogued
 def gambler(p: float = 0.4, goal: int = 100, *, gamma: float = 1.0, time_limit: int | None = None) -> MDP:
     """Stake part of the capital on a coin that wins with probability `p`. Reaching `goal` pays 1 (Example 4.3).
 

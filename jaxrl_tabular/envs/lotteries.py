@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -22,12 +23,14 @@ class Lotteries(Pytree):
         threshold: `[items]`. A draw passes over an item when a random word exceeds its threshold.
         width: the most items in any row.
         regular: whether every row has that many, so that its place needs no look-up.
+        idle: for those padded to a common width, whether each row had one item, so that a draw uses no word.
     """
 
     threshold: Any
     first: Any
     width: int = field(static=True)
     regular: bool = field(static=True)
+    idle: Any = None
 
     @classmethod
     def of(cls, probability: np.ndarray, counts: np.ndarray) -> "Lotteries":
@@ -44,7 +47,7 @@ class Lotteries(Pytree):
         row = lax.convert_element_type(row, np.uint32)
         if self.width == 1:
             return rng, row
-        rng, bits = rng.bits()
+        rng, bits = bits_unless(self.idle, rng)
         if self.regular:
             item, last = row * self.width, row * self.width + (self.width - 1)
         else:
@@ -58,3 +61,9 @@ class Lotteries(Pytree):
             item += stride * sum((bits > read(self.threshold, probe)).astype(np.uint32) for probe in probes)
             candidates = stride
         return rng, item
+
+
+def bits_unless(idle: Any, rng: Rng) -> tuple[Rng, Array]:
+    """`rng.bits()`, but where `idle` holds, the generator stays as it was. `None` costs nothing."""
+    advanced, bits = rng.bits()
+    return advanced if idle is None else jax.tree.map(lambda old, new: jnp.where(idle, old, new), rng, advanced), bits

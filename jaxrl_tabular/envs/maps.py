@@ -1,8 +1,6 @@
 """Gridworlds from text maps. State `row * columns + column` counts from the top left."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +9,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.recipes import catalogued
 
 # Up, right, down, left: the order of Gymnasium's CliffWalking.
 MOVES = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
@@ -19,8 +18,9 @@ _CELLS = ".F#SGHC"
 _LEGEND = "Use . for floor, # for a wall, S for a start, G for a goal, H for a hole and C for a cliff."
 
 
+@catalogued
 def gridworld(
-    text_map: str | Sequence[str] | os.PathLike,
+    text_map: str | Sequence[str],
     *,
     step_reward: float = 0.0,
     goal_reward: float = 1.0,
@@ -35,9 +35,9 @@ def gridworld(
     """Move up, right, down or left on a map. A move into a wall or off the edge stays put.
 
     Args:
-        text_map: the text, a list of its rows, or the `Path` of a file. `.` or `F` is floor and `#` a wall. Episodes
-            start on any `S`, or else anywhere on the floor, and end in a goal, `G`. There are two hazards: a hole,
-            `H`, ends the episode, and a cliff, `C`, leads back to the start.
+        text_map: the text, or a list of its rows. `.` or `F` is floor and `#` a wall. Episodes start on any `S`, or
+            else anywhere on the floor, and end in a goal, `G`. There are two hazards: a hole, `H`, ends the episode,
+            and a cliff, `C`, leads back to the start.
         step_reward, goal_reward, hazard_reward: a move pays one of them, by the cell that it lands on.
         slip: the chance of going to one side instead; with `slip_backward`, in any of the other three directions.
         wind: how many cells upward a move is blown, for each column that it may leave. Walls stop the wind.
@@ -87,13 +87,11 @@ def moves(layout: Layout, wind: ArrayLike = 0) -> np.ndarray:
     return (row + descent).clip(top[row, column], bottom[row, column]) * columns + column
 
 
-def _rows(text_map: str | Sequence[str] | os.PathLike) -> list[str]:
+def _rows(text_map: str | Sequence[str]) -> list[str]:
     """With a space for floor. Indentation, blank lines and spaces between all the cells of a row are left out."""
-    if isinstance(text_map, os.PathLike):
-        text_map = Path(text_map).read_text("utf-8", errors="replace")
     lines = text_map.removeprefix("\ufeff").splitlines() if isinstance(text_map, str) else text_map
     if not isinstance(lines, Sequence | np.ndarray) or not all(isinstance(line, str) for line in lines):
-        raise TypeError(f"A map must be text, a list of rows of text, or a Path, got {type(text_map).__name__}.")
+        raise TypeError(f"A map must be text, such as path.read_text(), or a list of rows, got {text_map!r:.80}.")
     if sum(map(len, lines)) > 4 * MAX_CELLS or sum(len("".join(line.split())) for line in lines) > MAX_CELLS:
         raise ValueError(f"A map may have at most {MAX_CELLS:,} cells.")
     rows: list[str] = []
@@ -102,8 +100,7 @@ def _rows(text_map: str | Sequence[str] | os.PathLike) -> list[str]:
         words = line.split()
         row, where = "".join(words), f"Line {number} of the map"
         if strange := row.lstrip(_CELLS):
-            hint = " To read a file, pass a pathlib.Path." if len(lines) == 1 else ""
-            raise ValueError(f"{where} has the character {strange[0]!r}. {_LEGEND} Files must be UTF-8.{hint}")
+            raise ValueError(f"{where} has the character {strange[0]!r}. {_LEGEND}")
         if len(words) > 1 and (len(words) < len(row) or not has_floor):
             raise ValueError(f"{where} has a space among its cells. {_LEGEND}")
         if row and rows and len(row) != len(rows[0]):

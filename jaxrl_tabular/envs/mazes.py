@@ -16,6 +16,7 @@ from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.envs.env import Env, Step
 from jaxrl_tabular.envs.maps import gridworld
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.envs.recipes import catalogued
 
 
 class Place(NamedTuple):
@@ -72,6 +73,7 @@ class ChangingMaze(Env):
         return rng, step._replace(next_state=Place(step.next_state, one_more(state.steps)))
 
 
+@catalogued
 def dyna_maze(*, slip: float = 0.0, gamma: float = 0.95, time_limit: int | None = None) -> MDP:
     """A 6×9 maze whose shortest path takes 14 steps (Example 8.1)."""
     rows = [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]

@@ -1,6 +1,6 @@
 """The finite Markov decision process."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,12 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.core import checks, random
 from jaxrl_tabular.core.precision import Exact
-from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.envs.env import Env, Step
 from jaxrl_tabular.envs.layout import Layout
-from jaxrl_tabular.envs.lotteries import Lotteries
+from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
+from jaxrl_tabular.envs.names import Names, labels
 from jaxrl_tabular.envs.outcomes import Outcomes
 
 
@@ -25,7 +25,7 @@ class MDP(Env):
     Args:
         outcomes: `outcomes[state][action]` lists `(probability, next_state, reward, terminated)`, as
             Gymnasium's `P` does. A fifth number adds Gaussian noise of that standard deviation to the reward.
-        start: the start state, or `[S]` probabilities.
+        start: the start state, by number or by a name in text, or `[S]` probabilities.
         mask: `[S, A]`, true for the actions allowed. By default, those that have outcomes.
         layout: how to draw it.
         state_names, action_names: distinct labels, in the order of their numbers, for results and plots.
@@ -35,14 +35,17 @@ class MDP(Env):
     MDP(num_states=1, num_actions=1, gamma=0.9, time_limit=None)
     """
 
+    # Like the names, it is no field, so it never causes a compilation.
+    _layout: ClassVar[Layout | None] = None
+
     mask: Any
-    _layout: Layout | None = field(static=True)
     _gamma: Exact
     _transitions: Lotteries
     _probability: Exact
     _next_state: Any
     _reward: Exact
     _reward_std: Any
+    _noiseless: Any
     _terminated: Any
     _starts: Lotteries
     _start_state: Any
@@ -60,13 +63,14 @@ class MDP(Env):
         state_names: Any = None,
         action_names: Any = None,
     ) -> None:
-        table = outcomes if isinstance(outcomes, Outcomes) else Outcomes.from_lists(outcomes)
+        names = Names.of(state_names, action_names)
+        table = outcomes if isinstance(outcomes, Outcomes) else Outcomes.from_lists(outcomes, names)
         if not table.counts.size:
             raise ValueError("An MDP needs at least one state and one action.")
         allowed = table.counts > 0 if mask is None else np.array(mask, bool)
         if allowed.shape != table.counts.shape:
             raise ValueError(f"mask must have shape {table.counts.shape}, got {allowed.shape}.")
-        table = table.cleaned(allowed)
+        table = table.cleaned(allowed, names.checked(allowed.shape))
         vars(self).update(
             num_states=allowed.shape[0],
             num_actions=allowed.shape[1],
@@ -78,21 +82,22 @@ class MDP(Env):
             _next_state=checks.read_only(table.next_state),
             _reward=Exact.of(table.reward),
             _reward_std=table.reward_std,
+            _noiseless=None,
             _terminated=checks.read_only(table.terminated),
             _layout=layout,
-            state_names=_names("state_names", state_names, allowed.shape[0]),
-            action_names=_names("action_names", action_names, allowed.shape[1]),
+            state_names=names.states,
+            action_names=names.actions,
         )
         vars(self).update(self._start_fields(start))
         self.__post_init__()
 
     def _start_fields(self, start: Any) -> dict[str, Any]:
-        states, probability = _start_distribution(start, self.num_states)
+        states, probability = _start_distribution(self._names.numbered(start), self.num_states)
         if self.mask is not None:
             entered = np.zeros(self.num_states, bool)
             entered[states] = entered[self._next_state[~self._terminated]] = True
             for state in np.flatnonzero(entered & ~self.allowed.any(axis=1))[:1]:
-                raise ValueError(f"State {state} has no action, but an episode can be in it.")
+                raise ValueError(f"State {self._names.state(state)} has no action, but an episode can be in it.")
         lotteries = Lotteries.of(probability, np.array([len(states)]))
         return {
             "_starts": lotteries,
@@ -102,7 +107,8 @@ class MDP(Env):
 
     @property
     def layout(self) -> Layout:
-        return self._layout or Layout.line("state", range(self.num_states))
+        layout = self._layout or Layout.line("state", labels(self.state_names or ()) or range(self.num_states))
+        return layout._replace(actions=layout.actions or labels(self.action_names or ()) or None)
 
     @property
     def gamma(self) -> Any:
@@ -153,22 +159,20 @@ class MDP(Env):
 
     def starting_at(self, start: Any) -> Self:
         """The same problem with another start state, or `[S]` probabilities."""
-        return self._with(**self._start_fields(start))
+        return self._with(**self._start_fields(start), _recipe=self._recipe_after("starting_at", {"start": start}))
 
     def exploring_starts(self) -> np.ndarray:
         if checks.is_traced(self):
             raise TypeError("Exploring starts are worked out before the run, so close over the env; do not trace it.")
         return np.flatnonzero(self.live).astype(np.int32)
 
-    def settings(self) -> dict[str, Any]:
+    def _own_settings(self) -> dict[str, Any]:
         return {"gamma": self.gamma, "time_limit": self.time_limit}
 
-    def replace(self, **changes: Any) -> Self:
-        for name in changes:
-            checks.one_of("MDP setting", name, self.settings())
+    def _replaced(self, changes: dict[str, Any]) -> Self:
+        changed = self._with(time_limit=changes.get("time_limit", self.time_limit))
         if "gamma" in changes:
-            changes["_gamma"] = Exact.of(checks.fraction("gamma", changes.pop("gamma")))
-        changed = self._with(**changes)
+            changed = changed._with(_gamma=Exact.of(checks.fraction("gamma", changes["gamma"])))
         changed.__post_init__()
         return changed
 
@@ -193,18 +197,9 @@ class MDP(Env):
         rng, drawn = self._transitions.draw(rng, pair)
         reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)
         if self._reward_std is not None:
-            rng, bits = rng.bits()
+            rng, bits = bits_unless(self._noiseless, rng)
             reward += read(self._reward_std, drawn).astype(dtype) * random.normal(bits, dtype)
         return rng, Step(read(self._next_state, drawn), reward, read(self._terminated, drawn))
-
-
-def _names(kind: str, labels: Any, count: int) -> tuple[Any, ...] | None:
-    if labels is None:
-        return None
-    names = tuple(labels)
-    if not len(names) == len(set(names)) == count:
-        raise ValueError(f"{kind} must hold {count} distinct names, got {len(set(names))} among {len(names)}.")
-    return names
 
 
 def _start_distribution(start: Any, num_states: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_tabular.core.checks import ROUNDING
+from jaxrl_tabular.envs.names import Names
 
 # Rows are padded to one length while that at most doubles them, or the table is small anyway.
 _SMALL_TABLE = 2**14
@@ -27,7 +28,7 @@ class Outcomes(NamedTuple):
     reward_std: Any = None
 
     @classmethod
-    def from_lists(cls, table: Any) -> "Outcomes":
+    def from_lists(cls, table: Any, names: Names | None = None) -> "Outcomes":
         """From `table[state][action]`, a list of `(probability, next_state, reward, terminated[, reward_std])`."""
         rows = [_numbered(row) for row in _numbered(table)]
         counts = np.zeros((len(rows), max(map(len, rows), default=0)), np.int64)
@@ -38,7 +39,7 @@ class Outcomes(NamedTuple):
                 for outcome in outcomes:
                     if not isinstance(outcome, Sequence | np.ndarray) or len(outcome) not in (4, 5):
                         raise ValueError(
-                            f"State {state}, action {action}: expected a list of "
+                            f"{(names or Names()).pair(state, action)}: expected a list of "
                             f"(probability, next_state, reward, terminated), got {outcomes!r}."
                         )
                     listed.append((*outcome, 0)[:5])
@@ -51,12 +52,25 @@ class Outcomes(NamedTuple):
         arrays = np.broadcast_arrays(*fields)
         return cls(np.full(arrays[0].shape[:2], arrays[0].shape[2]), *(array.ravel() for array in arrays))
 
+    @classmethod
+    def from_pairs(cls, pair: np.ndarray, *fields: np.ndarray, shape: tuple[int, int], ends: np.ndarray) -> "Outcomes":
+        """From outcomes in any order, each with its `pair`.
+
+        The states flagged in `ends` have none. They are given one that leads back for nothing, so they need no mask.
+        """
+        loops = np.flatnonzero(np.repeat(ends, shape[1]))
+        fillers = np.broadcast_arrays(1.0, loops // max(shape[1], 1), 0.0, True, 0.0)
+        pair = np.append(pair, loops).astype(np.int64)
+        order = np.argsort(pair, kind="stable")
+        columns = (np.append(column, filler)[order] for column, filler in zip(fields, fillers, strict=False))
+        return cls(np.bincount(pair, minlength=shape[0] * shape[1]).reshape(shape), *columns)
+
     @property
     def pair(self) -> np.ndarray:
         """For each outcome, `state * A + action`."""
         return np.repeat(np.arange(self.counts.size, dtype=np.int32), self.counts.ravel())
 
-    def cleaned(self, allowed: np.ndarray) -> "Outcomes":
+    def cleaned(self, allowed: np.ndarray, names: Names) -> "Outcomes":
         """Checked, without impossible outcomes, and with each pair's probabilities summing to one.
 
         A pair that is not `allowed` gets one outcome, which ends the episode, so that no row is empty.
@@ -67,8 +81,7 @@ class Outcomes(NamedTuple):
 
         def refuse(bad: np.ndarray, values: np.ndarray, problem: str, pairs: np.ndarray = pair) -> None:
             for i in np.flatnonzero(bad)[:1]:
-                state, action = divmod(pairs[i], num_actions)
-                raise ValueError(f"State {state}, action {action}: {problem.format(values[i])}.")
+                raise ValueError(f"{names.pair(*divmod(pairs[i], num_actions))}: {problem.format(values[i])}.")
 
         refuse(used & ~(self.probability > 0), self.probability, "a probability is {:g}")
         refuse(used & ~(abs(self.reward) <= np.finfo(np.float32).max), self.reward, "a reward is {:g}")

@@ -8,10 +8,12 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.recipes import catalogued
 
 PRIORITIES = np.array([1, 2, 4, 8])
 
 
+@catalogued
 def access_control(servers: int = 10, *, p: float = 0.06, gamma: float = 1.0, time_limit: int | None = None) -> MDP:
     """Reject (0) or accept (1) customers who pay 1, 2, 4 or 8 for a server. Never ends (Example 10.2).
 

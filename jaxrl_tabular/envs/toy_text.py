@@ -1,11 +1,13 @@
-"""Importing Gymnasium's toy-text tasks."""
+"""Importing Gymnasium's toy-text tasks, and exporting an `MDP` as one."""
 
+import inspect
 from typing import Any
 
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.gridworlds import cliff_walking
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.envs.recipes import Recipe
 
 
 def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP:
@@ -14,6 +16,7 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
     Args:
         env_or_id: an id such as `"Taxi-v4"`, or an instance.
         options: passed to `gymnasium.make` with an id, such as `is_slippery=False` or `max_episode_steps=50`.
+            A grid can then vary any option of the task.
 
     >>> from_gymnasium("FrozenLake-v1", gamma=0.99)
     MDP(num_states=16, num_actions=4, gamma=0.99, time_limit=100)
@@ -35,6 +38,9 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
         raise TypeError(f"{', '.join(options)} can be set with an id, not on an env that is already made.")
 
     task = env.unwrapped
+    if isinstance(exported := getattr(task, "mdp", None), MDP):
+        limits = filter(None, (exported.time_limit, _time_limit(env)))
+        return exported.replace(gamma=gamma, time_limit=min(limits, default=None))
     name = task.spec.id if task.spec else type(task).__name__
     if not hasattr(task, "P"):
         raise ValueError(f"{name} has no transition table (env.unwrapped.P). {_choices()}")
@@ -42,7 +48,30 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
         raise ValueError(f"{name} has no initial_state_distrib. Use MDP(env.unwrapped.P, start=...).")
     if getattr(task, "fickle_passenger", False):
         raise ValueError("Taxi's transition table leaves out the fickle passenger. Set fickle_passenger=False.")
-    return MDP(task.P, start=task.initial_state_distrib, gamma=gamma, time_limit=_time_limit(env), layout=_layout(task))
+    mdp = MDP(task.P, start=task.initial_state_distrib, gamma=gamma, time_limit=_time_limit(env), layout=_layout(task))
+    if not isinstance(env_or_id, str):
+        return mdp
+    parameters = inspect.signature(type(task)).parameters.values()
+    offered = {x.name: x.default for x in parameters if x.default is not x.empty} | task.spec.kwargs
+    if offered.get("map_name", "") is None:
+        # FrozenLake has drawn a map at random, and every variant must keep that one.
+        options = options | {"desc": [b"".join(row).decode() for row in task.desc]}
+    offered = {name: x for name, x in offered.items() if name not in ("render_mode", *mdp.settings())}
+    return mdp._with(_recipe=Recipe(from_gymnasium, {"env_or_id": env_or_id, "gamma": gamma, **options}, offered, {}))
+
+
+def to_gymnasium(mdp: MDP) -> Any:
+    """An `MDP` as a Gymnasium env with `Discrete` spaces, for agents from other libraries.
+
+    It truncates at the time limit. `info["action_mask"]` flags the actions allowed, and any other acts as the first
+    of them, so that it can gain nothing.
+    """
+    if not isinstance(mdp, MDP):
+        raise TypeError(f"to_gymnasium needs an MDP with a transition table, got {type(mdp).__name__}.")
+    import_gymnasium()
+    from jaxrl_tabular.envs.exported import TabularEnv
+
+    return TabularEnv(mdp)
 
 
 def toy_text_ids() -> list[str]:

@@ -1,139 +1,166 @@
-"""From agents and a grid to the distinct jobs that fill it."""
+"""From envs, agents and a grid to the distinct jobs that fill it."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import Pytree
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.plan import CURVES, HEALTH
+from jaxrl_tabular.envs.padding import to_one_shape
+from jaxrl_tabular.envs.recipes import builder_settings
+from jaxrl_tabular.sweeps.axes import MAX_CELLS, Axis, axes_of
 
-MAX_CELLS = 10**6
-
-# The way from a job to one of its settings, such as ("agent", "policy", "temperature").
+# One of the given envs or agents, such as ("agent", "Sarsa").
+Owner = tuple[str, str]
+# The way from an owner to one of its settings, such as ("policy", "temperature").
 Path = tuple[str, ...]
 
 
-class Axis(NamedTuple):
-    """One key of the grid. `paths` says, for each agent that has it, which setting it is."""
+class Key(NamedTuple):
+    """One setting that the grid varies.
+
+    Attributes:
+        choice: for each cell, the position in `values` of the first that equals its own. It broadcasts to the grid.
+        paths: for each owner that has it, which setting it is.
+    """
 
     name: str
-    labels: list[Any]
     values: list[Any]
-    paths: dict[str, Path]
+    choice: np.ndarray
+    paths: dict[Owner, Path]
 
 
 class Grid:
-    """A cell for each agent and each combination of values."""
+    """A cell for each agent, each env and each combination of values. A dict of envs is the first of the `axes`."""
 
-    def __init__(self, env: Any, agents: Any, grid: Mapping[str, Any] | None, request: dict[str, Any]) -> None:
-        bases = {name: Job(env=env, agent=agent, **request) for name, agent in _named(agents).items()}
-        if not isinstance(grid, Mapping | None):
-            raise TypeError(f"grid must be a dict such as {{'alpha': [0.1, 0.5]}}, got {grid!r}.")
-        self.bases, self.compares_agents = bases, isinstance(agents, Mapping)
-        self.axes = [Axis(key, *_labelled(key, values), _paths(key, bases)) for key, values in (grid or {}).items()]
-        self.shape = (len(bases), *(len(axis.values) for axis in self.axes))
+    def __init__(self, env: Any, agents: Any, grid: Any, request: dict[str, Any]) -> None:
+        self.envs, self.agents, self.request = _named("env", env), _named("agent", agents), request
+        for one_env, agent in itertools.product(self.envs.values(), self.agents.values()):
+            Job(env=one_env, agent=agent, **request)
+        self.compares_agents, self.compares_envs = isinstance(agents, Mapping), isinstance(env, Mapping)
+        own_axes = axes_of(grid)
+        self.axes = [Axis("env", np.array(list(self.envs)), {})] * self.compares_envs + own_axes
+        self.shape = (len(self.agents), *(len(axis.labels) for axis in self.axes))
         if math.prod(self.shape) > MAX_CELLS:
             raise ValueError(f"The grid has {math.prod(self.shape):,} cells; the limit is {MAX_CELLS:,}.")
-        for one, other in itertools.permutations(self.axes, 2):
-            if any(_overrides(path, other.paths.get(agent, ())) for agent, path in one.paths.items()):
+        settings = {("agent", name): dict(_settings(x)) for name, x in self.agents.items()}
+        settings |= {("env", name): dict(_settings(x)) for name, x in self.envs.items()}
+        self.keys = [
+            Key(name, values, _first_equal(values).reshape(-1, *[1] * later), _paths(name, settings))
+            for later, axis in zip(reversed(range(len(own_axes))), own_axes, strict=True)
+            for name, values in axis.columns.items()
+        ]
+        for one, other in itertools.permutations(self.keys, 2):
+            if any(_overrides(path, other.paths.get(owner, ())) for owner, path in one.paths.items()):
                 raise ValueError(f"The grid keys {one.name!r} and {other.name!r} change the same setting. Keep one.")
-        gauges = next(iter(bases.values())).gauges
-        for name in {axis.name for axis in self.axes}.intersection(gauges.metrics if gauges else ()):
-            raise ValueError(f"{name!r} names both a grid key and a metric. Rename the metric.")
+        self._check_names()
 
     def jobs(self) -> tuple[list[Job], np.ndarray]:
-        """The jobs to run, and for each cell the position of its job. An agent runs once for a key that it lacks."""
+        """The jobs to run, and for each cell the position of its job. An agent or env runs once for a key it lacks."""
         jobs: list[Job] = []
-        cells = np.empty(self.shape, np.intp)
-        for row, (name, base) in enumerate(self.bases.items()):
-            own = [axis for axis in self.axes if name in axis.paths]
-            envs, agents = (_variants(base, part, own, name) for part in ("env", "agent"))
-            together = type(base.agent).compiled_together(list(agents.values()))
-            agents = dict(zip(agents, together, strict=True))
-            variants = []
-            for index in np.ndindex(*(len(axis.values) for axis in own)):
-                env, agent = (
-                    tuple(i for i, x in zip(index, own, strict=True) if x.paths[name][0] == part)
-                    for part in ("env", "agent")
-                )
-                variants.append(base._with(env=envs[env], agent=agents[agent]).prepared())
-            shape = [len(axis.values) if name in axis.paths else 1 for axis in self.axes]
-            cells[row] = len(jobs) + np.arange(len(variants)).reshape(shape)
-            jobs += variants
-        return jobs, cells
+        cells = np.empty((len(self.agents), len(self.envs), *self.shape[1 + self.compares_envs :]), np.intp)
+        padded = [to_one_shape(envs) for envs, _ in self._env_variants]
+        for row, (name, base) in enumerate(self.agents.items()):
+            agents, agent_of_cell = self._variants(("agent", name), base)
+            together = type(base).compiled_together(agents)
+            for column, (envs, env_of_cell) in enumerate(self._env_variants):
+                pairs, job_of_cell = _combinations(env_of_cell, agent_of_cell)
+                cells[row, column] = len(jobs) + job_of_cell
+                for env, agent in pairs:
+                    # Exact answers come from the env without its padding, so they are the same in any grid.
+                    job = Job(env=envs[env], agent=together[agent], **self.request).prepared()
+                    jobs.append(job._with(env=padded[column][env]))
+        return jobs, cells.reshape(self.shape)
+
+    def shared_names(self, kind: str) -> Any:
+        """The names of the `"state"`s or `"action"`s, if they are the same in every cell."""
+        first, *others = (getattr(env, f"{kind}_names") for envs, _ in self._env_variants for env in envs)
+        return first if all(names is first or names == first for names in others) else None
+
+    @functools.cached_property
+    def _env_variants(self) -> list[tuple[list[Any], np.ndarray]]:
+        """Each is made once for all the agents, and so solved once."""
+        return [self._variants(("env", name), env) for name, env in self.envs.items()]
+
+    def _variants(self, owner: Owner, base: Any) -> tuple[list[Any], np.ndarray]:
+        """`base` with each combination of its own values, and for each cell the position of its variant."""
+        own = [key for key in self.keys if owner in key.paths]
+        # Rebuilding comes first, so that the variants that differ only in gamma share their tables.
+        early = [key for key in own if key.paths[owner][0] in builder_settings(base)]
+        late = [key for key in own if key.paths[owner][0] not in builder_settings(base)]
+
+        def changed(x: Any, keys: list[Key], choices: tuple[int, ...]) -> Any:
+            return _changed(x, {key.paths[owner]: key.values[i] for key, i in zip(keys, choices, strict=True)})
+
+        rebuilt = functools.cache(lambda choices: changed(base, early, choices))
+        found, positions = _combinations(*(key.choice for key in early + late))
+        return [changed(rebuilt(x[: len(early)]), late, x[len(early) :]) for x in found], positions
+
+    def _check_names(self) -> None:
+        """A clash would otherwise show only once the runs are done."""
+        plan, gauges = self.request["plan"], self.request["gauges"]
+        taken = {"agent", "seed", "seeds", "checkpoint", "state", "action", plan.unit, *CURVES[plan.unit], *HEALTH}
+        taken |= set(plan.record)
+        for name in (name for axis in self.axes for name in dict.fromkeys([axis.name, *axis.columns])):
+            if gauges and name in gauges.metrics:
+                raise ValueError(f"{name!r} names both a grid key and a metric. Rename the metric.")
+            if name in taken:
+                raise ValueError(f"Results already use the name {name!r}. Write 'env.{name}' or 'agent.{name}'.")
+            taken.add(name)
 
 
-def _variants(base: Job, part: str, axes: list[Axis], agent_name: str) -> dict[tuple[int, ...], Any]:
-    """The job's env or agent for each combination of its own values. Each is made once, and so solved once."""
-    variants: dict[tuple[int, ...], Any] = {(): getattr(base, part)}
-    for axis in axes:
-        owner, *path = axis.paths[agent_name]
-        if owner == part:
-            values = list(enumerate(axis.values))
-            variants = {
-                (*index, i): _changed(x, tuple(path), value) for index, x in variants.items() for i, value in values
-            }
-    return variants
+def _named(kind: str, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        if isinstance(given, list | tuple):
+            raise TypeError(f"To compare several {kind}s, name them in a dict: {{'first': ..., 'second': ...}}.")
+        return {type(given).__name__: given}
+    if not given or not all(isinstance(name, str) for name in given):
+        raise ValueError(f"A dict of {kind}s needs at least one entry, and names that are strings, got {list(given)}.")
+    return dict(given)
 
 
-def _named(agents: Any) -> dict[str, Agent]:
-    if not isinstance(agents, Mapping):
-        if isinstance(agents, list | tuple):
-            raise TypeError("To compare several agents, name them in a dict: {'Sarsa': Sarsa(), ...}.")
-        return {type(agents).__name__: agents}
-    if not agents or not all(isinstance(name, str) for name in agents):
-        raise ValueError(f"agents needs at least one entry, and its names must be strings, got {list(agents)}.")
-    return dict(agents)
+def _first_equal(values: list[Any]) -> np.ndarray:
+    first: dict[Any, int] = {}
+    marks = ((type(x), x if np.isscalar(x) else id(x)) for x in values)
+    return np.array([first.setdefault(mark, position) for position, mark in enumerate(marks)])
 
 
-def _labelled(key: str, values: Any) -> tuple[list[Any], list[Any]]:
-    if isinstance(values, Mapping):
-        labels, values = [str(label) for label in values], list(values.values())
-    elif isinstance(values, str | set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
-        raise TypeError(f"grid[{key!r}] must be a list of values, got {values!r}.")
-    else:
-        labels = values = list(np.asarray(values) if isinstance(values, jax.Array) else values)
-        if any(callable(value) or np.ndim(value) for value in values):
-            raise TypeError(f"grid[{key!r}] holds schedules or tables, which need labels: give {{'label': value}}.")
-        if not all(isinstance(value, Real | np.bool_) for value in values):
-            labels = [str(value) for value in values]
-    if not values or len(set(labels)) < len(labels):
-        raise ValueError(f"grid[{key!r}] needs at least one value and no repeats, got {labels}.")
-    return labels, values
+def _combinations(*choices: np.ndarray) -> tuple[list[tuple[int, ...]], np.ndarray]:
+    """Those that occur where the arrays broadcast, in the order of the cells, and for each cell which it has."""
+    arrays = np.broadcast_arrays(*choices)
+    rows: Iterable[tuple[int, ...]] = zip(*(x.ravel().tolist() for x in arrays), strict=True) if arrays else [()]
+    found: dict[tuple[int, ...], int] = {}
+    positions = [found.setdefault(row, len(found)) for row in rows]
+    return list(found), np.reshape(positions, arrays[0].shape if arrays else ())
 
 
-def _settings(owner: Pytree, path: Path) -> Iterator[tuple[Path, Any]]:
+def _settings(owner: Pytree, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     for name, value in owner.settings().items():
         yield (*path, name), value
         if isinstance(value, Pytree):
             yield from _settings(value, (*path, name))
 
 
-def _paths(key: str, bases: dict[str, Job]) -> dict[str, Path]:
+def _paths(key: str, settings: dict[Owner, dict[Path, Any]]) -> dict[Owner, Path]:
     """A key is the end of a path: "alpha", "agent.alpha", "temperature" or "policy.temperature"."""
     parts = tuple(str(key).split("."))
-    paths, given = {}, {}
-    known: dict[str, None] = {}
-    for name, job in bases.items():
-        settings = dict([*_settings(job.agent, ("agent",)), *_settings(job.env, ("env",))])
-        known |= {path[-1]: None for path in settings}
-        matches = [path for path in settings if path[-len(parts) :] == parts]
-        if len(matches) > 1:
-            raise ValueError(
-                f"The grid key {key!r} is ambiguous. Write {' or '.join(repr('.'.join(m)) for m in matches)}."
-            )
-        for path in matches:
-            paths[name], given[name] = path, settings[path]
-    if not paths:
-        raise ValueError(checks.unknown("grid key", key, known))
-    for (one, x), (other, y) in itertools.pairwise(given.items()):
+    matches = [
+        (owner, path) for owner, own in settings.items() for path in own if (owner[0], *path)[-len(parts) :] == parts
+    ]
+    if not matches:
+        raise ValueError(checks.unknown("grid key", key, {path[-1]: None for own in settings.values() for path in own}))
+    paths = dict(matches)
+    if len(paths) < len(matches) or len({kind for kind, _ in paths}) > 1:
+        spellings = dict.fromkeys(repr(".".join((kind, *path))) for (kind, _), path in matches)
+        raise ValueError(f"The grid key {key!r} is ambiguous. Write {' or '.join(spellings)}.")
+    for (one, x), (other, y) in itertools.pairwise((owner[1], settings[owner][path]) for owner, path in matches):
         if not _same(x, y):
             raise ValueError(
                 f"The grid would override {key!r}, in which {one!r} ({x}) and {other!r} ({y}) differ. "
@@ -143,7 +170,7 @@ def _paths(key: str, bases: dict[str, Job]) -> dict[str, Path]:
 
 
 def _overrides(path: Path, other: Path) -> bool:
-    return other[: len(path)] == path or (path, other) == (("agent", "policy"), ("agent", "epsilon"))
+    return other[: len(path)] == path or (path, other) == (("policy",), ("epsilon",))
 
 
 def _same(x: Any, y: Any) -> bool:
@@ -152,6 +179,12 @@ def _same(x: Any, y: Any) -> bool:
     return alike and all(map(np.array_equal, jax.tree.leaves(x), jax.tree.leaves(y)))
 
 
-def _changed(owner: Any, path: Path, value: Any) -> Any:
-    name, rest = path[0], path[1:]
-    return owner.replace(**{name: _changed(getattr(owner, name), rest, value) if rest else value})
+def _changed(owner: Any, changes: dict[Path, Any]) -> Any:
+    """All at once, since values that are zipped may be valid only together."""
+    if not changes or () in changes:
+        return changes.get((), owner)
+    within: dict[str, dict[Path, Any]] = {}
+    for (name, *rest), value in changes.items():
+        within.setdefault(name, {})[tuple(rest)] = value
+    settings = owner.settings()
+    return owner.replace(**{name: _changed(settings[name], inner) for name, inner in within.items()})

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl_tabular.engine.plan import CURVES
+from jaxrl_tabular.envs.names import coordinate
 from jaxrl_tabular.sweeps.grid import Grid
 
 if TYPE_CHECKING:
@@ -15,9 +16,9 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
     """From arrays of `[job, …]`. It has the dimension `seed` if `seeds` are given."""
     import xarray as xr
 
-    job = next(iter(grid.bases.values()))
-    plan, metrics = job.plan, job.gauges.metrics if job.gauges else {}
-    outer: dict[str, Any] = {"agent": list(grid.bases), **{axis.name: axis.labels for axis in grid.axes}}
+    plan, gauges = grid.request["plan"], grid.request["gauges"]
+    metrics = gauges.metrics if gauges else {}
+    outer: dict[str, Any] = {"agent": list(grid.agents), **{axis.name: axis.labels for axis in grid.axes}}
     outer |= {} if seeds is None else {"seed": seeds}
     time = dict.fromkeys(CURVES[plan.unit], (plan.unit,)) | dict.fromkeys(metrics, ("checkpoint",))
     variables = {}
@@ -28,7 +29,12 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
         dims = (*outer, *time.get(name, time.get(name.removesuffix("_std"), ())), "state", "action")
         variables[name] = (dims[: array.ndim], array)
     runs = xr.Dataset(variables, outer | {plan.unit: plan.point_ends})
-    runs = runs.assign_coords({dim: np.arange(runs.sizes[dim]) for dim in ("state", "action") if dim in runs.dims})
-    if job.gauges:
-        runs = runs.assign_coords(checkpoint=("checkpoint", job.gauges.checkpoints, {"units": f"{plan.unit}s"}))
+    for axis in grid.axes:
+        runs = runs.assign_coords(axis.coordinates())
+    for dim in ("state", "action"):
+        if dim in runs.dims:
+            names = grid.shared_names(dim)
+            runs = runs.assign_coords({dim: np.arange(runs.sizes[dim]) if names is None else coordinate(names)})
+    if gauges:
+        runs = runs.assign_coords(checkpoint=("checkpoint", gauges.checkpoints, {"units": f"{plan.unit}s"}))
     return runs if grid.compares_agents else runs.squeeze("agent", drop=True)

@@ -1,0 +1,50 @@
+"""An `MDP` behind Gymnasium's interface. Only `to_gymnasium` imports this module, since it loads Gymnasium."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from jaxrl_tabular.envs.mdp import MDP
+
+
+class TabularEnv(gymnasium.Env):
+    """Samples in NumPy, from Gymnasium's own generator, so a step waits for no JAX call."""
+
+    def __init__(self, mdp: MDP) -> None:
+        self.mdp, self._table, self._allowed = mdp, mdp.outcomes, mdp.allowed
+        self._first = np.append(0, np.cumsum(self._table.counts))
+        self._starts = np.cumsum(mdp.start)
+        self._state: int | None = None
+        self.observation_space = gymnasium.spaces.Discrete(mdp.num_states)
+        self.action_space = gymnasium.spaces.Discrete(mdp.num_actions)
+        entry_point = f"{__name__}:TabularEnv"
+        self.spec = EnvSpec("jaxrl_tabular/MDP", entry_point, max_episode_steps=mdp.time_limit, kwargs={"mdp": mdp})
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state, self._steps = self._drawn(self._starts), 0
+        return self._state, self._info()
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if self._state is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        if action not in self.action_space:
+            raise ValueError(f"The action must be a whole number from 0 to {self.mdp.num_actions - 1}, got {action!r}.")
+        table, allowed = self._table, self._allowed[self._state]
+        pair = self._state * len(allowed) + int(action if allowed[action] else allowed.argmax())
+        first, last = self._first[pair : pair + 2]
+        outcome = first + self._drawn(table.probability[first:last].cumsum())
+        reward = table.reward[outcome]
+        if table.reward_std is not None:
+            reward = self.np_random.normal(reward, table.reward_std[outcome])
+        self._state, self._steps = int(table.next_state[outcome]), self._steps + 1
+        truncated = self._steps >= (self.mdp.time_limit or np.inf)
+        return self._state, float(reward), bool(table.terminated[outcome]), truncated, self._info()
+
+    def _drawn(self, totals: np.ndarray) -> int:
+        return int(totals.searchsorted(self.np_random.random() * totals[-1], "right"))
+
+    def _info(self) -> dict[str, Any]:
+        return {"action_mask": self._allowed[self._state].astype(np.int8)}

@@ -1,0 +1,116 @@
+"""Envs that remember the function that built them, so that a grid can vary its arguments."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar
+
+import numpy as np
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.pytree import Pytree
+
+Arguments = ParamSpec("Arguments")
+Built = TypeVar("Built", bound="Rebuildable")
+
+
+class Recipe(NamedTuple):
+    """`builder(**arguments)`, which attaches a recipe to what it returns.
+
+    Attributes:
+        offered: the arguments that count as settings, with their values.
+        later: the methods that have been called since, with their arguments.
+    """
+
+    builder: Callable[..., Any]
+    arguments: dict[str, Any]
+    offered: dict[str, Any]
+    later: dict[str, dict[str, Any]]
+
+    def rebuilt(self, changes: dict[str, Any]) -> Any:
+        env = self.builder(**self.arguments | changes)
+        for method, arguments in self.later.items():
+            env = getattr(env, method)(**arguments)
+        return env
+
+
+class Rebuildable(Pytree):
+    """Its settings are its own and its builder's. The recipe is no field, so it never causes a compilation."""
+
+    _recipe: ClassVar[Recipe | None] = None
+
+    def settings(self) -> dict[str, Any]:
+        return self._own_settings() | builder_settings(self)
+
+    def replace(self, **changes: Any) -> Self:
+        for name in changes:
+            checks.one_of(f"{type(self).__name__} setting", name, self.settings())
+        arguments = {name: changes.pop(name) for name in builder_settings(self) if name in changes}
+        env = self._recipe.rebuilt(arguments) if self._recipe and arguments else self
+        return env._replaced(changes)._with(_recipe=env._recipe_after("replace", changes))
+
+    def _own_settings(self) -> dict[str, Any]:
+        return super().settings()
+
+    def _replaced(self, changes: dict[str, Any]) -> Self:
+        return super().replace(**changes)
+
+    def _recipe_after(self, method: str, arguments: dict[str, Any]) -> Recipe | None:
+        if (recipe := self._recipe) is None:
+            return None
+        return recipe._replace(later=recipe.later | {method: recipe.later.get(method, {}) | _snapshot(arguments)})
+
+
+def builder_settings(owner: Pytree) -> dict[str, Any]:
+    """The settings that can be changed only by building anew."""
+    return owner._recipe.offered if isinstance(owner, Rebuildable) and owner._recipe else {}
+
+
+def sweepable(builder: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
+    """Decorate a function that returns an env, and its arguments become grid keys and settings of `replace`.
+
+    The function is called again for each value, so it must give the same env for the same arguments.
+
+    >>> from jaxrl_tabular.envs import gridworld
+    >>> @sweepable
+    ... def corridor(length=3):
+    ...     return gridworld("S" + "." * length + "G")
+    >>> corridor().replace(length=8).num_states
+    10
+    """
+    return _remembering(builder, passes_on=False)
+
+
+def catalogued(builder: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
+    """`sweepable`, for a function that only passes on the env's own settings, such as gamma. Those rebuild nothing."""
+    return _remembering(builder, passes_on=True)
+
+
+def _remembering(builder: Callable[Arguments, Built], passes_on: bool) -> Callable[Arguments, Built]:
+    signature = inspect.signature(builder)
+    for parameter in signature.parameters.values():
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise TypeError(f"A sweepable function must take each argument by name, which {parameter} does not allow.")
+    rest = [name for name, parameter in signature.parameters.items() if parameter.kind == parameter.VAR_KEYWORD]
+
+    @functools.wraps(builder)
+    def build(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Built:
+        env = builder(*args, **kwargs)
+        if not isinstance(env, Rebuildable):
+            raise TypeError(f"A sweepable function must return an env, such as an MDP, got {type(env).__name__}.")
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = dict(bound.arguments)
+        for name in rest:
+            arguments |= arguments.pop(name)
+        arguments = _snapshot(arguments)
+        own = env._own_settings() if passes_on else {}
+        return env._with(_recipe=Recipe(build, arguments, {k: x for k, x in arguments.items() if k not in own}, {}))
+
+    return build
+
+
+def _snapshot(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Safe from a caller who goes on to edit a list or an array."""
+    return {name: copy.deepcopy(x) if isinstance(x, list | dict | np.ndarray) else x for name, x in arguments.items()}

@@ -1,0 +1,92 @@
+"""From the forms that a grid may take to the dimensions of a result."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_tabular.envs.names import coordinate
+
+MAX_CELLS = 10**6
+
+
+class Axis(NamedTuple):
+    """One dimension.
+
+    Attributes:
+        columns: for each key that varies along it, the value at each place.
+    """
+
+    name: str
+    labels: np.ndarray
+    columns: dict[str, list[Any]]
+
+    def coordinates(self) -> dict[str, Any]:
+        """For xarray: the values of each key that does not name the dimension itself."""
+        return {key: (self.name, coordinate(values)) for key, values in self.columns.items() if key != self.name}
+
+
+def axes_of(grid: Any) -> list[Axis]:
+    if grid is None or isinstance(grid, Mapping):
+        return [(_zipped if isinstance(key, tuple) else _single)(key, values) for key, values in (grid or {}).items()]
+    configs = _listed("grid", grid) if _is_list(grid) else []
+    if not configs or not all(isinstance(config, Mapping) and config for config in configs):
+        raise TypeError(
+            f"grid must be a dict such as {{'alpha': [0.1, 0.5]}}, or a list of dicts such as [{{'alpha': 0.1}}], "
+            f"got {grid!r:.200}."
+        )
+    for number, config in enumerate(configs):
+        if config.keys() != configs[0].keys():
+            raise ValueError(f"grid[{number}] sets {list(config)}, but grid[0] sets {list(configs[0])}. Give the same.")
+    columns = {key: [_scalar(config[key]) for config in configs] for key in configs[0]}
+    return [Axis("config", np.arange(len(configs)), columns)]
+
+
+def _single(key: str, given: Any) -> Axis:
+    named, values = _labelled(key, given)
+    if not named and any(callable(value) or np.ndim(value) for value in values):
+        raise TypeError(f"grid[{key!r}] holds schedules or tables, which need labels: give {{'label': value}}.")
+    labels = coordinate(named or values)
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"grid[{key!r}] must have no repeats, got {labels.tolist()}.")
+    return Axis(key, labels, {key: values})
+
+
+def _zipped(keys: tuple[str, ...], given: Any) -> Axis:
+    labels, rows = _labelled(keys, given)
+    if len(keys) < 2 or len(set(keys)) < len(keys):
+        raise ValueError(f"The grid key {keys!r} must name two or more settings, each once.")
+    for row in rows:
+        if isinstance(row, Mapping) or not _is_list(row) or len(row) != len(keys):
+            raise ValueError(f"grid[{keys!r}] must list tuples of {len(keys)} values, one for each key, got {row!r}.")
+    columns = {key: [_scalar(row[i]) for row in rows] for i, key in enumerate(keys)}
+    return Axis("_".join(map(str, keys)), np.array(labels or range(len(rows))), columns)
+
+
+def _labelled(key: Any, given: Any) -> tuple[list[Any] | None, list[Any]]:
+    """The labels, if they were given, and the values."""
+    if not _is_list(given):
+        raise TypeError(f"grid[{key!r}] must be a list of values, got {given!r}.")
+    labels = [str(label) for label in given] if isinstance(given, Mapping) else None
+    values = _listed(f"grid[{key!r}]", given.values() if isinstance(given, Mapping) else given)
+    if not values:
+        raise ValueError(f"grid[{key!r}] needs at least one value.")
+    return labels, list(map(_scalar, values))
+
+
+def _is_list(values: Any) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str | set) and getattr(values, "ndim", 1) > 0
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    listed = list(itertools.islice(np.asarray(values) if isinstance(values, jax.Array) else values, MAX_CELLS + 1))
+    if len(listed) > MAX_CELLS:
+        raise ValueError(f"{name} has too many values; the limit is {MAX_CELLS:,}.")
+    return listed
+
+
+def _scalar(value: Any) -> Any:
+    """An array that holds one number, as `jax.random` gives, counts as that number."""
+    return np.asarray(value)[()] if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0 else value
