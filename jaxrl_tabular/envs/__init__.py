@@ -7,6 +7,7 @@ from jaxrl_tabular.envs.chains import maximization_bias, random_walk
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.exploration import deep_sea, river_swim
 from jaxrl_tabular.envs.games import blackjack, blackjack_state, gambler
+from jaxrl_tabular.envs.garnets import garnet
 from jaxrl_tabular.envs.gridworlds import cliff_walking, four_rooms, gridworld_4x4, gridworld_5x5, windy_gridworld
 from jaxrl_tabular.envs.maps import gridworld
 from jaxrl_tabular.envs.mazes import blocking_maze, dyna_maze, shortcut_maze
@@ -33,6 +34,7 @@ __all__ = [
     "four_rooms",
     "four_trajectories",
     "gambler",
+    "garnet",
     "gridworld",
     "gridworld_4x4",
     "gridworld_5x5",
