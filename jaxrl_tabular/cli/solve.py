@@ -32,6 +32,7 @@ def solve(
     acted_in = mdp.live if layout.marks else mdp.allowed.any(axis=1) & ~mdp.terminal
     symbols = [layout.symbol(a) if acts else mark for a, acts, mark in zip(actions, acted_in, marks, strict=True)]
     numbers = [f"{value + 0:.6g}" if len(layout.shape) == 1 else f"{value + 0:.4g}" for value in solution.v]
+    numbers = ["#" if mark == "#" else number for number, mark in zip(numbers, marks, strict=True)]
 
     starts = mdp.start > 0
     print(f"{mdp}\nOptimal value of the start: {mdp.start[starts] @ solution.v[starts]:.8g}\n")

@@ -66,4 +66,4 @@ def four_rooms(*, slip: float = 1 / 3, gamma: float = 0.9, time_limit: int | Non
 
     With probability `slip`, a move goes in one of the other three directions.
     """
-    return gridworld(_FOUR_ROOMS, slip=slip, slip_backward=True, gamma=gamma, time_limit=time_limit)
+    return gridworld(_FOUR_ROOMS, step_reward=0, slip=slip, slip_backward=True, gamma=gamma, time_limit=time_limit)

@@ -22,14 +22,14 @@ _LEGEND = "Use . for floor, # for a wall, S for a start, G for a goal, H for a h
 def gridworld(
     text_map: str | Sequence[str],
     *,
-    step_reward: float = 0.0,
+    step_reward: float = -0.04,
     goal_reward: float = 1.0,
     hazard_reward: float = -1.0,
     slip: float = 0.0,
     slip_backward: bool = False,
     wind: ArrayLike = 0,
     noise: float = 0.0,
-    gamma: float = 0.95,
+    gamma: float = 1.0,
     time_limit: int | None = None,
 ) -> MDP:
     """Move up, right, down or left on a map. A move into a wall or off the edge stays put.
@@ -38,13 +38,14 @@ def gridworld(
         text_map: the text, or a list of its rows. `.` or `F` is floor and `#` a wall. Episodes start on any `S`, or
             else anywhere on the floor, and end in a goal, `G`. There are two hazards: a hole, `H`, ends the episode,
             and a cliff, `C`, leads back to the start.
-        step_reward, goal_reward, hazard_reward: a move pays one of them, by the cell that it lands on.
+        step_reward, goal_reward, hazard_reward: a move pays one of them, by the cell that it lands on. The defaults
+            are Russell and Norvig's. With free steps, a learner that has met a hazard may hide from it forever.
         slip: the chance of going to one side instead; with `slip_backward`, in any of the other three directions.
         wind: how many cells upward a move is blown, for each column that it may leave. Walls stop the wind.
         noise: the standard deviation of Gaussian noise on each reward.
 
     >>> gridworld(["S.#G", "..H.", "...."], slip=0.1)
-    MDP(num_states=12, num_actions=4, gamma=0.95, time_limit=None)
+    MDP(num_states=12, num_actions=4, gamma=1.0, time_limit=None)
     """
     layout = Layout.map(_rows(text_map))
     marks = np.array(list(layout.marks or ""))

@@ -77,7 +77,7 @@ class ChangingMaze(Env):
 def dyna_maze(*, slip: float = 0.0, gamma: float = 0.95, time_limit: int | None = None) -> MDP:
     """A 6×9 maze whose shortest path takes 14 steps (Example 8.1)."""
     rows = [".......#G", "..#....#.", "S.#....#.", "..#......", ".....#...", "........."]
-    return gridworld(rows, slip=slip, gamma=gamma, time_limit=time_limit)
+    return gridworld(rows, step_reward=0, slip=slip, gamma=gamma, time_limit=time_limit)
 
 
 def blocking_maze(*, change_after: int = 1000, gamma: float = 0.95, time_limit: int | None = None) -> ChangingMaze:
@@ -92,6 +92,7 @@ def shortcut_maze(*, change_after: int = 3000, gamma: float = 0.95, time_limit: 
 
 def _changing(barrier: str, later_barrier: str, **settings: Any) -> ChangingMaze:
     floor = "." * 9
-    before, after = (gridworld(["........G", floor, floor, x, floor, "...S....."]) for x in (barrier, later_barrier))
+    maps = (["........G", floor, floor, row, floor, "...S....."] for row in (barrier, later_barrier))
+    before, after = (gridworld(rows, step_reward=0) for rows in maps)
     walls = np.array([mark == "#" for mark in after.layout.marks or ""])
     return ChangingMaze(num_states=len(walls), num_actions=4, _mazes=(before, after), _later_walls=walls, **settings)

@@ -1,5 +1,6 @@
 """Labelling the arrays of a sweep."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,12 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
     runs = xr.Dataset(variables, outer | {plan.unit: plan.point_ends})
     for axis in grid.axes:
         runs = runs.assign_coords(axis.coordinates())
+        # For `stats`: which dimensions change the problem, and which agents they leave as they are.
+        owners = {owner for key in grid.keys if key.name in axis.columns for owner in key.paths}
+        of_env = not owners or any(kind == "env" for kind, _ in owners)
+        unused_by = [name for name in grid.agents if not of_env and ("agent", name) not in owners]
+        runs[axis.name].attrs |= {"of": "env" if of_env else "agent", "unused_by": json.dumps(unused_by)}
+    runs[plan.unit].attrs["every"] = plan.every
     for dim in ("state", "action"):
         if dim in runs.dims:
             names = grid.shared_names(dim)
