@@ -15,9 +15,11 @@ from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.single import run
+from jaxrl_tabular.envs.arrays import from_arrays
 from jaxrl_tabular.envs.custom import CustomEnv
+from jaxrl_tabular.envs.functions import from_function
 from jaxrl_tabular.envs.mdp import MDP
-from jaxrl_tabular.envs.toy_text import from_gymnasium
+from jaxrl_tabular.envs.toy_text import from_gymnasium, to_gymnasium
 from jaxrl_tabular.offline.replaying import replay
 from jaxrl_tabular.sweeps.sweep import sweep
 from jaxrl_tabular.version import __version__
@@ -53,6 +55,8 @@ __all__ = [
     "dp",
     "envs",
     "field",
+    "from_arrays",
+    "from_function",
     "from_gymnasium",
     "metrics",
     "offline",
@@ -63,6 +67,7 @@ __all__ = [
     "schedules",
     "stats",
     "sweep",
+    "to_gymnasium",
     "updates",
 ]
 

@@ -226,6 +226,7 @@ class WithTarget(Agent):
         uncovered = self.target.may_take(env.allowed) & ~self.behaviour.always_tries(env.allowed)
         if uncovered.any():
             for state, action in np.argwhere(uncovered & env.live[:, None])[:1]:
+                state, action = env._names.state(state), env._names.action(action)
                 raise ValueError(
                     f"The behaviour policy does not cover the target: in state {state}, the target may take "
                     f"action {action}, which the agent might never try. Give that action some probability."

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -29,7 +30,9 @@ AGENTS: dict[str, type[Agent]] = {
     "Monte-Carlo-prediction": jt.MonteCarloPrediction,
 }
 
-Problem = Annotated[str, Argument(help="A catalogue name such as cliff_walking, or a Gymnasium id such as Taxi-v4.")]
+Problem = Annotated[
+    str, Argument(help="A name such as cliff_walking, a Gymnasium id such as Taxi-v4, or a map's file.")
+]
 Options = Annotated[
     list[str] | None, Option(metavar="KEY=X", help="For the problem's constructor, such as is_slippery=false.")
 ]
@@ -37,13 +40,22 @@ Force = Annotated[bool, Option("--force", help="Overwrite existing files.")]
 
 
 def problem(name: str, options: Iterable[str]) -> Env:
-    """A catalogue name or a Gymnasium id, with `KEY=VALUE` options for its constructor."""
+    """A catalogue name, a text map's file or a Gymnasium id, with `KEY=VALUE` options for its constructor."""
     settings = {key: value(text) for key, text in assignments(options).items()}
     if known := _spelt_like(name, jt.envs.CATALOGUE):
         make = jt.envs.CATALOGUE[known]
         for key in settings:
             checks.one_of(f"option of {known}", key, inspect.signature(make).parameters)
         return make(**settings)
+    if Path(name).is_file() or Path(name).suffix == ".txt":
+        for key in settings:
+            checks.one_of("option of a map", key, list(inspect.signature(jt.envs.gridworld).parameters)[1:])
+        if isinstance(wind := settings.get("wind"), str):
+            settings["wind"] = list(map(value, wind.split(",")))
+        try:
+            return jt.envs.gridworld(Path(name).read_text("utf-8"), **settings)
+        except UnicodeDecodeError:
+            raise ValueError(f"{name} is not UTF-8 text. Save the map as UTF-8.") from None
     if re.search(r"-v\d+$", name):
         return jt.from_gymnasium(name, **settings)
     choices = [*jt.envs.CATALOGUE, "CliffWalking-v1", "FrozenLake-v1", "FrozenLake8x8-v1", "Taxi-v4"]

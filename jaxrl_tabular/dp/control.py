@@ -97,7 +97,7 @@ def _fastest(mdp: MDP, model: Model, tolerance: float) -> Solution:
 def _exactly(mdp: MDP, model: Model, policy: np.ndarray | None = None, iterates: bool = False) -> Solution:
     policies, values = zip(*collections.deque(exact_steps(model, policy), None if iterates else 1), strict=True)
     for state in np.flatnonzero((mdp.start > 0) & np.isinf(values[-1]))[:1]:
-        raise no_finite_value(state)
+        raise no_finite_value(model.names.state(state))
     history = (np.array(values), list(policies)) if iterates else (None, None)
     return Solution(values[-1], model.q(values[-1]), policies[-1], 0.0, *history)
 

@@ -26,7 +26,7 @@ def evaluate(mdp: MDP, policy: ArrayLike, *, horizon: int | None = None) -> Solu
     model = Model.of(mdp)
     if horizon is not None:
         return over_horizon(mdp, model, policy, checks.whole("horizon", horizon))
-    v = require_defined(model.chain(mdp.policy_probs(policy)).values(model.gamma))
+    v = require_defined(model.chain(mdp.policy_probs(policy)).values(model.gamma), model.names.state)
     return Solution(v, model.q(v), np.asarray(policy))
 
 

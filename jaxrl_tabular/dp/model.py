@@ -9,6 +9,7 @@ from scipy import sparse
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.dp.chains import Chain
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.envs.names import Names
 
 
 class Model(NamedTuple):
@@ -24,6 +25,7 @@ class Model(NamedTuple):
     ending: np.ndarray
     reward: np.ndarray
     gamma: float
+    names: Names = Names()
 
     @classmethod
     def of(cls, mdp: MDP) -> "Model":
@@ -51,7 +53,7 @@ class Model(NamedTuple):
             onward.eliminate_zeros()
         if mdp.mask is not None:
             reward[~allowed & allowed.any(axis=1, keepdims=True)] = -np.inf
-        return cls(onward, ending, reward, mdp.gamma)
+        return cls(onward, ending, reward, mdp.gamma, mdp._names)
 
     @property
     def allowed(self) -> np.ndarray:
@@ -101,7 +103,7 @@ class Model(NamedTuple):
         onward = (1 - epsilon) * self.onward + epsilon * spread
         ending = (1 - epsilon) * self.ending + epsilon * mean_under(uniform, self.ending)[:, None]
         reward = (1 - epsilon) * np.where(self.allowed, self.reward, 0) + epsilon * at_random.reward[:, None]
-        return Model(onward, ending, np.where(self.allowed, reward, -np.inf), self.gamma)
+        return Model(onward, ending, np.where(self.allowed, reward, -np.inf), self.gamma, self.names)
 
 
 def mean_under(policy: np.ndarray, q: np.ndarray) -> np.ndarray:

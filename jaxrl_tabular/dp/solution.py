@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -38,13 +40,13 @@ def near_best(q: np.ndarray, slack: float = 0.0) -> np.ndarray:
     return (q >= top[:, None] - slack - 1e-11 * abs(top[:, None]) - rounding(top) / 100) & (q > -np.inf)
 
 
-def require_defined(v: np.ndarray) -> np.ndarray:
+def require_defined(v: np.ndarray, name: Callable[[Any], str] = str) -> np.ndarray:
     for state in np.flatnonzero(~(v < np.inf))[:1]:
-        raise no_finite_value(state)
+        raise no_finite_value(name(state))
     return v
 
 
-def no_finite_value(state: int) -> ValueError:
+def no_finite_value(state: str) -> ValueError:
     return ValueError(
         f"No finite value exists for state {state}: at gamma 1, an episode from there can gain or lose reward forever. "
         "Use a gamma below 1, or pass horizon= to solve or evaluate."

@@ -47,9 +47,8 @@ def with_exits(model: Model) -> Model:
     pairs = np.arange(model.reward.size)
     rows = pairs + pairs // model.reward.shape[1] + 1
     placement = sparse.csr_array((np.ones(len(pairs)), (rows, pairs)), shape=(rows[-1] + 1, len(pairs)))
-    return Model(
-        placement @ model.onward, np.insert(model.ending, 0, 1, axis=1), np.insert(model.reward, 0, 0, axis=1), 1.0
-    )
+    ending, reward = np.insert(model.ending, 0, 1, axis=1), np.insert(model.reward, 0, 0, axis=1)
+    return Model(placement @ model.onward, ending, reward, 1.0, model.names)
 
 
 def _sustainable(model: Model, usable: np.ndarray) -> np.ndarray:

@@ -10,8 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.core.pytree import Pytree, field
+from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.envs.names import Names
+from jaxrl_tabular.envs.recipes import Rebuildable
 
 # Ends an episode that has no time limit. A random walk on the cliff grid averages 6,500 steps.
 SAFETY_CAP = 2**20
@@ -23,7 +25,7 @@ class Step(NamedTuple):
     terminated: Array
 
 
-class Env(Pytree, abc.ABC):
+class Env(Rebuildable, abc.ABC):
     """A problem with numbered states and actions.
 
     Attributes:
@@ -40,6 +42,10 @@ class Env(Pytree, abc.ABC):
     # Labels for results and plots, or `None` for numbers. They are no fields, so they never cause a compilation.
     state_names: ClassVar[Any] = None
     action_names: ClassVar[Any] = None
+
+    @property
+    def _names(self) -> Names:
+        return Names(self.state_names, self.action_names)
 
     def reset(self, key: Array) -> Any:
         """A start state."""
@@ -76,8 +82,8 @@ class Env(Pytree, abc.ABC):
         improper = ((probs > 0) & ~allowed).any(axis=1) | ~probs.any(axis=1)
         if improper.any():
             for state in np.flatnonzero(improper & self.live)[:1]:
-                choices = np.flatnonzero(allowed[state]).tolist()
-                raise ValueError(f"In state {state}, {name} must choose among the actions {choices}.")
+                where, choices = self._names.state(state), map(self._names.action, np.flatnonzero(allowed[state]))
+                raise ValueError(f"In state {where}, {name} must choose among the actions [{', '.join(choices)}].")
         return np.where(allowed, probs, 0)
 
     def check_length(self, unit: str) -> None:

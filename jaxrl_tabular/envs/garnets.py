@@ -17,6 +17,7 @@ from jaxrl_tabular.envs.env import Env, Step
 from jaxrl_tabular.envs.lotteries import Lotteries
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.recipes import catalogued
 
 MAX_OUTCOMES = 10**8
 
@@ -103,6 +104,7 @@ class Garnet(Env):
         return rng, Step(self.placed(state, read(state.next_state, drawn)), reward, jnp.zeros((), bool))
 
 
+@catalogued
 def garnet(
     states: int = 30,
     actions: int = 4,

@@ -7,9 +7,9 @@ import jaxrl_tabular as jt
 
 
 def draw(figure: Figure) -> None:
-    grid = {"n": 2 ** np.arange(10), "alpha": np.linspace(0, 1, 41) ** 2}
+    grid = {"agent.n": 2 ** np.arange(10), "alpha": np.linspace(0, 1, 41) ** 2}
     env = jt.envs.random_walk(19, left_reward=-1)
-    runs = jt.sweep(env, jt.NStepTD(), grid=grid, seeds=500, episodes=10, record=["rms_error"])
+    runs = jt.sweep(env, jt.NStepTD(), grid=grid, seeds=500, episodes=10, record=["rms_error"]).rename({"agent.n": "n"})
     ax = jt.plot.curves(
         runs["rms_error"].drop_sel(checkpoint=0).mean("checkpoint"), along="alpha", ax=figure.subplots()
     )

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 
 
 def sweep(
-    env: Env,
+    env: Env | Mapping[str, Env],
     agents: Agent | Mapping[str, Agent],
     *,
     seeds: int | Iterable[int],
     episodes: int | None = None,
     steps: int | None = None,
-    grid: Mapping[str, Any] | None = None,
+    grid: Mapping[Any, Any] | Iterable[Mapping[str, Any]] | None = None,
     record: Record = None,
     checkpoints: int | Iterable[int] | None = None,
     per_seed: bool = True,
@@ -45,11 +45,13 @@ def sweep(
     """Train each agent, with each combination of the grid's values, once for each seed.
 
     Args:
+        env: one problem, or a dict of them, which adds the dimension `env`.
         agents: one agent, or a dict of them, which adds the dimension `agent`.
         seeds: a count, or the seed numbers.
         episodes, steps: the length of each run; give one. With `episodes`, the curves are `episode_return` and
             `episode_length`. With `steps`, they are `reward` per step and the `episodes` completed.
         grid: settings of the agents or the env, each with a list of values. Each key becomes a dimension.
+            A tuple of keys takes tuples of values. A list of dicts is one dimension, `config`.
         record: what to keep beside the curves: the final tables `"q"` or `"v"`; metrics by name, such as
             `"rms_error"`; or a dict that names `metrics` objects.
         checkpoints: when metrics are read: how many times, evenly spaced (100 by default), or a list of counts of
@@ -99,6 +101,7 @@ def sweep(
 def _common_shapes(jobs: list[Job], cells: np.ndarray) -> tuple[dict[str, Any], int]:
     """What each run returns, and the most bytes that one needs meanwhile."""
     samples = [jobs[i] for i in np.unique([[row.flat[0], row.flat[-1]] for row in cells[:, None]])]
+    samples += {(job.env.num_states, job.env.num_actions): job for job in jobs}.values()
     shapes, *others = map(finishing.shapes, samples)
     for name in (name for other in others for name in shapes if other[name].shape != shapes[name].shape):
         raise ValueError(f"{name!r} would not have one shape throughout this sweep. Sweep those settings apart.")
