@@ -16,10 +16,12 @@ from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.explaining import explain
 from jaxrl_tabular.engine.single import run
+from jaxrl_tabular.envs.arrays import from_arrays
 from jaxrl_tabular.envs.custom import CustomEnv
+from jaxrl_tabular.envs.functions import from_function
 from jaxrl_tabular.envs.gymnax_envs import from_gymnax
 from jaxrl_tabular.envs.mdp import MDP
-from jaxrl_tabular.envs.toy_text import from_gymnasium
+from jaxrl_tabular.envs.toy_text import from_gymnasium, to_gymnasium
 from jaxrl_tabular.offline.replaying import replay
 from jaxrl_tabular.sweeps.sweep import sweep
 from jaxrl_tabular.version import __version__
@@ -56,6 +58,8 @@ __all__ = [
     "envs",
     "explain",
     "field",
+    "from_arrays",
+    "from_function",
     "from_gymnasium",
     "from_gymnax",
     "metrics",
@@ -68,6 +72,7 @@ __all__ = [
     "stats",
     "sweep",
     "testing",
+    "to_gymnasium",
     "updates",
 ]
 
