@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
-from jaxrl_tabular.plot.style import COLOURS, new_axes
+from jaxrl_tabular.plot.style import AS_TYPED, COLOURS, name_axis, name_ticks, new_axes
 
 _DIRECTIONS = {"↑": (0, -1), "→": (1, 0), "↓": (0, 1), "←": (-1, 0)}
+_DIRECTIONS |= {"↗": (1, -1), "↘": (1, 1), "↙": (-1, 1), "↖": (-1, -1)}
+_WALL = "#"
 # A larger map gets no numbers or arrows, which could not be read.
 _MOST_ANNOTATED = 900
 
@@ -41,35 +43,38 @@ def values(mdp: MDP, v: ArrayLike, *, panel: int = 0, ax: Axes | None = None, **
             ax.text(column, row, text, ha="center", va="center", fontsize=9 if layout.shape[1] <= 6 else 7)
     else:
         ax.figure.colorbar(ax.imshow(grid, origin="lower", **style), ax=ax, shrink=0.8)
-    return _labelled(ax, layout, panel)
+    return _labelled(ax, mdp, panel)
 
 
 def policy(mdp: MDP, policy: ArrayLike, *, panel: int = 0, ax: Axes | None = None) -> Axes:
     """Each state's most probable actions, from `[S]` actions, `[S, A]` probabilities or `[S, A]` flags."""
-    chosen = likeliest(mdp, policy)
+    chosen = _likeliest(mdp, policy)
     ax, layout = ax or new_axes(), mdp.layout
+    symbols = [layout.symbol(action) for action in range(mdp.num_actions)]
+    actions = mdp.action_names or symbols
     if len(layout.shape) == 1:
         ax.plot(*np.nonzero(chosen), "s", markersize=3, color=COLOURS[0])
         ax.set_ylabel("Action")
-        if layout.actions:
-            ax.set_yticks(range(mdp.num_actions), layout.actions)
-    elif layout.marks and mdp.num_states <= _MOST_ANNOTATED:
+        if mdp.action_names or layout.actions:
+            name_ticks(ax.yaxis, actions)
+    elif layout.marks and mdp.num_states <= _MOST_ANNOTATED and all(symbol in _DIRECTIONS for symbol in symbols):
         ax.imshow(~mdp.live.reshape(layout.shape), cmap="Greys", vmin=0, vmax=4)
         state, action = np.nonzero(chosen & mdp.live[:, None])
-        across, down = np.array([_DIRECTIONS[layout.symbol(a)] for a in action]).T
+        across, down = np.array([_DIRECTIONS[symbol] for symbol in symbols])[action].T
         row, column = np.divmod(state, layout.shape[1])
         ax.quiver(column, row, across, down, angles="xy", scale_units="xy", scale=2.5, units="xy", width=0.035)
     else:
         count = mdp.num_actions
-        colours = ListedColormap(matplotlib.colormaps["RdBu_r"](np.linspace(0.1, 0.9, count)))
+        colours = ListedColormap(matplotlib.colormaps["cividis"](np.linspace(0, 1, count)))
         grid = _panel(layout, np.where(chosen.any(axis=1), chosen.argmax(axis=1), np.nan), panel)
         norm, origin = BoundaryNorm(np.arange(count + 1) - 0.5, count), "upper" if layout.marks else "lower"
         bar = ax.figure.colorbar(ax.imshow(grid, colours, norm, origin=origin), ax=ax, shrink=0.8)  # type: ignore[arg-type]
-        bar.set_ticks(range(count), labels=[layout.symbol(action) for action in range(count)])
-    return _labelled(ax, layout, panel)
+        name_ticks(bar.ax.yaxis, actions)
+        bar.minorticks_off()
+    return _labelled(ax, mdp, panel)
 
 
-def likeliest(mdp: MDP, policy: ArrayLike) -> np.ndarray:
+def _likeliest(mdp: MDP, policy: ArrayLike) -> np.ndarray:
     weights = np.asarray(policy)
     if weights.ndim == 3:
         raise ValueError("This policy differs from step to step. Choose one to draw, such as policy[0].")
@@ -83,20 +88,29 @@ def _panel(layout: Layout, flat: np.ndarray, panel: int) -> np.ndarray:
     return panels[checks.whole("panel", panel, 0, len(panels) - 1)]
 
 
-def _labelled(ax: Axes, layout: Layout, panel: int) -> Axes:
+def _labelled(ax: Axes, mdp: MDP, panel: int) -> Axes:
+    layout = mdp.layout
     if layout.marks:
         rows, columns = layout.shape
         ax.set(xticks=[], yticks=[])
+        if _WALL in layout.marks:
+            open_ground = np.reshape(list(layout.marks), layout.shape) != _WALL
+            ax.imshow(np.ma.masked_where(open_ground, open_ground), cmap=ListedColormap(["0.25"]))
         if rows * columns <= _MOST_ANNOTATED:
             ax.vlines(np.arange(columns) - 0.5, -0.5, rows - 0.5, color="grey", linewidth=0.5)
             ax.hlines(np.arange(rows) - 0.5, -0.5, columns - 0.5, color="grey", linewidth=0.5)
             for state, mark in enumerate(layout.marks):
-                ax.text(state % columns - 0.44, state // columns - 0.42, mark, va="top", fontsize=7, color=COLOURS[1])
+                if mark not in f" {_WALL}":
+                    corner = state % columns - 0.44, state // columns - 0.42
+                    ax.text(*corner, mark, va="top", fontsize=7, color=COLOURS[1], **AS_TYPED)
         return ax
-    for axis, (name, labels) in zip((ax.xaxis, ax.yaxis), reversed(layout.axes), strict=False):
-        places = range(0, len(labels), 1 if len(labels) <= 12 else max(1, (len(labels) - 1) // 4))
-        axis.set_ticks(places, [str(labels[place]) for place in places])
-        axis.set_label_text(name.capitalize())
+    for axis, (name, places) in zip((ax.xaxis, ax.yaxis), reversed(layout.axes), strict=False):
+        if len(layout.axes) == 1 and mdp.state_names:
+            name_ticks(axis, mdp.state_names)
+        else:
+            shown = range(0, len(places), 1 if len(places) <= 12 else max(1, (len(places) - 1) // 4))
+            axis.set_ticks(shown, [str(places[place]) for place in shown], **AS_TYPED)
+        name_axis(axis, name.capitalize())
     if len(layout.axes) == 3:
-        ax.set_title(f"{layout.axes[0][0].capitalize()}: {layout.axes[0][1][panel]}")
+        ax.set_title(f"{layout.axes[0][0].capitalize()}: {layout.axes[0][1][panel]}", **AS_TYPED)
     return ax

@@ -1,14 +1,83 @@
 """What the pictures share."""
 
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which the colour-blind can tell apart.
+from jaxrl_tabular.stats import labels
+
+# Okabe and Ito's palette, which the colour-blind can tell apart. Markers do the same for print without colour.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ("-", "--", ":", "-.")
+# For any text that may hold a user's label, so that "$a$" or "50%" is not read as maths or TeX.
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+MAX_CURVES = 100
 
 
-def new_axes() -> Axes:
+def new_figure(rows: int = 1, columns: int = 1, row_inches: float = 0) -> Figure:
     # pyplot picks a window system when it is imported, which a caller with its own axes need not pay for.
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(7, 4.5), layout="constrained")[1]
+    inches = max(7, 0.6 + 3.6 * columns), max(4.5, 1.2 + max(2.8, row_inches) * rows)
+    return pyplot.figure(figsize=inches, layout="constrained")
+
+
+def new_axes() -> Axes:
+    return new_figure().subplots()
+
+
+def each_line(values: xr.DataArray, dims: Sequence[str], first: int = 0) -> Iterator[tuple[dict, str, dict[str, Any]]]:
+    """The index, label and look of each cell along `dims`. `first` is how many looks are taken already."""
+    sizes = [values.sizes[dim] for dim in dims]
+    varied = [i for i, size in enumerate(sizes) if size > 1]
+    crossed = len(varied) == 2 and sizes[varied[0]] <= len(COLOURS) and sizes[varied[1]] <= len(DASHES) and not first
+    for number, place in enumerate(np.ndindex(*sizes), first):
+        # Colour and marker for the first dimension and dashes for the second, where that is enough.
+        dash, hue = (place[varied[1]], place[varied[0]]) if crossed else divmod(number, len(COLOURS))
+        marker = MARKERS[(hue + dash // len(DASHES)) % len(MARKERS)]
+        look = {"color": COLOURS[hue], "marker": marker, "linestyle": DASHES[dash % len(DASHES)]}
+        index = dict(zip(dims, place, strict=True))
+        yield index, labels.cell(values, index), look | {"linewidth": 1.2, "markersize": 5.5, "mec": "black", "mew": 0.6}
+
+
+def name_axis(axis: Axis, name: str, *, narrow: bool = False) -> None:
+    axis.set_label_text(textwrap.fill(name, 32 if narrow else 44), **AS_TYPED)
+
+
+def name_ticks(axis: Axis, names: Iterable[Any], most: int = 25) -> None:
+    """A name for each of the places 0, 1, …; or for some of them, if there are more than `most`."""
+    texts = list(map(labels.text, names))
+    places = range(0, len(texts), -(-len(texts) // most))
+    crowded = axis.axis_name == "x" and len(places) * max(map(len, texts)) > 48  # type: ignore[attr-defined]
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(places, [texts[place] for place in places], **AS_TYPED, **slant)
+
+
+def noted(label: str, counts: dict[str, Any]) -> str:
+    """With those of the counts that are not zero, each in its own phrase."""
+    notes = "; ".join(phrase.format(f"{int(count):,}") for phrase, count in counts.items() if count)
+    return f"{label} ({notes})".strip() if notes else label
+
+
+def suit_scale(axis: Any, tried: np.ndarray) -> None:
+    """Logarithmic, if that spreads the values that were tried more evenly."""
+    tried = np.unique(tried)
+    if tried.dtype.kind not in "iuf" or len(tried) < 3 or not 0 < 8 * tried[0] <= tried[-1] < np.inf:
+        return
+    on_log, on_linear = (np.diff(x).std() / np.ptp(x) for x in (np.log(tried), tried))
+    if on_log < on_linear:
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+        steps = (1, 2, 5) if tried[-1] < 1000 * tried[0] else (1,)
+        axis.set_major_locator(
+            ticker.FixedLocator(tried.tolist()) if len(tried) <= 10 else ticker.LogLocator(subs=steps)
+        )
+        axis.set_major_formatter("{x:.4g}")
+        axis.set_minor_locator(ticker.NullLocator())

@@ -1,0 +1,141 @@
+"""Intervals over seeds.
+
+Each gives a Dataset of its statistic, the ends `low` and `high`, the number of `seeds` used and the number `left_out`
+because they diverged. Its attribute `meaning` says in words what it is. Along a curve, each point has its own interval.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.stats import labels, ranks
+from jaxrl_tabular.stats.samples import Runs, bare, is_pooled, per_seed, sample
+
+_STATISTICS = {"mean": "Mean", "median": "Median", "iqm": "Interquartile mean"}
+
+
+def mean_interval(runs: Runs, variable: str | None = None, *, confidence: float = 0.95) -> xr.Dataset:
+    """The `mean`, in its Student-t confidence interval. It also works with `per_seed=False`."""
+    values = sample(runs, variable)
+    if is_pooled(values) and "seed_std" not in values.coords:
+        per_seed(values, "An interval for a score over several points")
+    return _student(values, confidence=confidence)
+
+
+def median_interval(runs: Runs, variable: str | None = None, *, confidence: float = 0.95) -> xr.Dataset:
+    """The `median`, in a confidence interval that holds for any distribution. At 95% that takes 6 seeds."""
+    values, meaning = (
+        sample(runs, variable),
+        f"{labels.percent('confidence', confidence)} confidence interval (by ranks)",
+    )
+    return _ranked(values, "median", meaning, lambda ordered: ranks.around_median(ordered, confidence))
+
+
+def bootstrap_interval(
+    runs: Runs,
+    variable: str | None = None,
+    *,
+    statistic: str = "mean",
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> xr.Dataset:
+    """The `mean`, `median` or `iqm` (the mean of the middle half), in a percentile bootstrap confidence interval.
+
+    The percentiles are widened as a t interval widens a normal one, or few seeds would give too narrow an interval.
+    """
+    meaning = f"{labels.percent('confidence', confidence)} confidence interval (bootstrap)"
+    resamples, seed = checks.whole("resamples", resamples, 100, 10**6), checks.whole("seed", seed, 0, 2**32 - 1)
+    ends = functools.partial(
+        ranks.bootstrap, statistic=statistic, confidence=confidence, resamples=resamples, seed=seed
+    )
+    return _ranked(sample(runs, variable), checks.one_of("statistic", statistic, _STATISTICS), meaning, ends)
+
+
+def tolerance_interval(
+    runs: Runs, variable: str | None = None, *, share: float = 0.9, confidence: float = 0.95
+) -> xr.Dataset:
+    """The `median`, in an interval that holds at least `share` of all runs, whatever their distribution.
+
+    It shows how much runs differ, so more seeds do not shrink it to nothing.
+    """
+    meaning = (
+        f"tolerance interval for {labels.percent('share', share)} of runs at {labels.percent('confidence', confidence)}"
+    )
+    values = per_seed(sample(runs, variable), "A tolerance interval")
+    if values.sizes["seed"] < (needed := ranks.seeds_to_hold(share, confidence)):
+        raise ValueError(f"A {meaning} confidence takes {needed:,} seeds. Run more, or lower share= or confidence=.")
+    return _ranked(values, "median", f"{meaning} confidence", lambda ordered: ranks.holding(ordered, share, confidence))
+
+
+def summarised(values: xr.DataArray, band: str, confidence: float) -> xr.Dataset:
+    """The interval that a table or a picture asks for by name."""
+    bands: dict[str, Callable[..., xr.Dataset]] = {
+        "t": _student,
+        "bootstrap": bootstrap_interval,
+        "median": median_interval,
+        "iqm": functools.partial(bootstrap_interval, statistic="iqm"),
+        "tolerance": tolerance_interval,
+    }
+    return bands[checks.one_of("band", band, bands)](values, confidence=confidence)
+
+
+def is_summary(result: Any) -> bool:
+    return isinstance(result, xr.Dataset) and "statistic" in result.attrs and "low" in result
+
+
+def centre(summary: xr.Dataset) -> xr.DataArray:
+    return summary[summary.attrs["statistic"]]
+
+
+def _student(values: xr.DataArray, *, confidence: float) -> xr.Dataset:
+    meaning = f"{labels.percent('confidence', confidence)} confidence interval (Student's t)"
+    with np.errstate(invalid="ignore", divide="ignore"):
+        if is_pooled(values):
+            mean, seeds = bare(values), values["seeds"].variable
+            std: Any = values["seed_std"].variable if "seed_std" in values.coords else np.nan
+        else:
+            mean, std = _over_seeds(_moments, values, 2)
+            seeds = (~values["diverged"].variable).sum("seed")
+        half_width = std * special.stdtrit(seeds - 1, (1 + confidence) / 2) / np.sqrt(seeds)
+        return _summary(values, "mean", meaning, mean, mean - half_width, mean + half_width).assign_attrs(band="t")
+
+
+def _moments(values: np.ndarray, diverged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kept = ~diverged
+    count = kept.sum(axis=-1)
+    mean = values.sum(axis=-1, dtype=np.float64, where=kept) / count
+    deviations = values - mean[..., None].astype(np.result_type(values, np.float32))
+    squares = np.square(deviations, out=deviations).sum(axis=-1, dtype=np.float64, where=kept)
+    return mean, np.sqrt(squares / np.maximum(count - 1, 0))
+
+
+def _ranked(values: xr.DataArray, statistic: str, meaning: str, ends: ranks.Ends) -> xr.Dataset:
+    work = functools.partial(ranks.estimate, statistic=statistic, ends=ends)
+    return _summary(values, statistic, meaning, *_over_seeds(work, per_seed(values, "Any interval but Student's"), 3))
+
+
+def _over_seeds(work: Callable[..., Any], values: xr.DataArray, outputs: int) -> tuple[xr.DataArray, ...]:
+    inputs = bare(values), values["diverged"].variable
+    return xr.apply_ufunc(work, *inputs, input_core_dims=[["seed"]] * 2, output_core_dims=[[]] * outputs)
+
+
+def _summary(values: xr.DataArray, statistic: str, interval: str, *estimates: xr.DataArray) -> xr.Dataset:
+    left_out = values["diverged"].variable
+    if is_pooled(values):
+        seeds = values["seeds"].variable
+    else:
+        seeds, left_out = (~left_out).sum("seed"), left_out.sum("seed")
+    count = int((seeds + left_out).max())
+    meaning = f"{_STATISTICS[statistic]} of {count:,} seeds" if count > 1 else ""
+    if count > 1 and estimates[1].notnull().any():
+        meaning += f", {interval}"
+    summary = xr.Dataset(
+        {**dict(zip((statistic, "low", "high"), estimates, strict=True)), "seeds": seeds, "left_out": left_out}
+    )
+    return summary.assign_attrs(statistic=statistic, quantity=labels.quantity(values), meaning=meaning)

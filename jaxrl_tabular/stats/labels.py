@@ -1,0 +1,79 @@
+"""The words for variables and settings, in tables and pictures alike."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.stats.samples import BOOKKEEPING, TIMES, Runs, setting_dims
+
+_QUANTITIES = {
+    "rms_error": "RMS error",
+    "max_error": "Largest error",
+    "greedy_value": "Value of the greedy policy",
+    "greedy_return": "Expected return of the greedy policy",
+    "greedy_optimal": "Share of greedy actions that are optimal",
+    "optimal_actions": "Share of actions that were optimal",
+    "episode_return": "Sum of rewards in the episode",
+    "episode_length": "Steps in the episode",
+    "regret": "Cumulative regret",
+    "reward": "Reward per step",
+    "episodes": "Episodes completed",
+}
+# Their values are names, which need no "agent = " in front.
+_SELF_EXPLAINING = ("agent", "env", "pair")
+
+
+def quantity(values: xr.DataArray) -> str:
+    name = str(values.name or "")
+    return values.attrs.get("long_name", _QUANTITIES.get(name, name.replace("_", " ")))
+
+
+def unit(values: Runs, dim: str) -> str:
+    return values[dim].attrs.get("units", f"{dim}s")
+
+
+def text(value: Any) -> str:
+    """Empty for NaN, which stands for a setting that an agent lacks."""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else f"{value:g}"
+    return str(value)
+
+
+def dimension_of(values: xr.DataArray, name: str) -> str:
+    """The dimension of that name, or the one along which a zipped setting of that name varies."""
+    known = dict.fromkeys([*map(str, values.dims), *settings(values, values.dims)])
+    return str(values[checks.one_of("dimension", name, (x for x in known if values[x].ndim == 1))].dims[0])
+
+
+def settings(values: xr.DataArray, dims: Sequence[Hashable]) -> list[str]:
+    """The coordinates that tell the cells along `dims` apart. Zipped settings speak for their dimension."""
+    riders = [
+        str(name)
+        for name, coordinate in values.coords.items()
+        if name not in (*values.dims, *BOOKKEEPING, *TIMES, "seed") and set(coordinate.dims) <= set(dims)
+    ]
+    spoken_for = {values[name].dims[0] for name in riders if values[name].ndim == 1}.difference(_SELF_EXPLAINING)
+    return [*(str(dim) for dim in dims if dim not in spoken_for), *riders]
+
+
+def hyperparameters(values: xr.DataArray, but: Sequence[str | None] = ()) -> list[str]:
+    """The grid's settings that could go on an axis."""
+    return [
+        name for name in settings(values, [x for x in setting_dims(values) if x not in but]) if values[name].ndim == 1
+    ]
+
+
+def cell(values: xr.DataArray, index: dict[Any, int]) -> str:
+    """Such as "Sarsa, alpha = 0.1"."""
+    names = [name for name in settings(values, list(index)) if values[name].ndim]
+    texts = {name: text(values[name].variable.isel(index, missing_dims="ignore").values[()]) for name in names}
+    return ", ".join(x if name in _SELF_EXPLAINING else f"{name} = {x}" for name, x in texts.items() if x)
+
+
+def percent(name: str, share: float) -> str:
+    if not 0 < checks.number(name, share) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.95, got {share}.")
+    return f"{share * 100:g}%"

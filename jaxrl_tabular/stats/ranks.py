@@ -1,0 +1,87 @@
+"""Estimates from sorted runs, in NumPy. `ordered` is `[cell, seed]`, each row ascending; ends are `[2, cell]`."""
+
+import bisect
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+Ends = Callable[[np.ndarray], np.ndarray]
+
+# The most numbers in a working array, however many seeds, points and resamples there are.
+_BLOCK = 2**22
+
+
+def estimate(values: np.ndarray, diverged: np.ndarray, *, statistic: str, ends: Ends) -> tuple[np.ndarray, ...]:
+    """The statistic and its two ends, over the last axis."""
+    shape, seeds = values.shape[:-1], values.shape[-1]
+    values, diverged = np.broadcast_arrays(np.atleast_2d(values), diverged)
+    counts = seeds - diverged.sum(axis=-1)
+    found = np.full((3, *counts.shape), np.nan)
+    for count in np.unique(counts[counts > 0]).tolist():
+        alike = np.argwhere(counts == count)
+        for block in np.array_split(alike, min(len(alike), 1 + len(alike) * seeds // _BLOCK)):
+            cells: tuple[np.ndarray, ...] = tuple(block.T)
+            ordered = values[cells][~diverged[cells]].reshape(-1, count).astype(np.float64, copy=False)
+            ordered.sort()
+            middle = _weighted(_weights(np.ones((1, count), int), statistic), ordered)
+            found[:, *cells] = np.where(np.isnan(ordered[:, -1]), np.nan, np.vstack([middle, ends(ordered)]))
+    return tuple(found.reshape(3, *shape))
+
+
+def around_median(ordered: np.ndarray, confidence: float) -> np.ndarray:
+    """The number of runs below the true median is binomial."""
+    count = ordered.shape[1]
+    return _inward(ordered, np.sum(special.bdtr(np.arange(count), count, 0.5) <= (1 - confidence) / 2))
+
+
+def holding(ordered: np.ndarray, share: float, confidence: float) -> np.ndarray:
+    """Wilks's interval: the share of a distribution between two ranks is beta-distributed."""
+    count = ordered.shape[1]
+    return _inward(ordered, np.sum(special.bdtr(np.arange(count - 2, -1, -2), count, share) >= confidence))
+
+
+def seeds_to_hold(share: float, confidence: float) -> int:
+    """The fewest for which `holding` has an answer."""
+    return 2 + bisect.bisect_left(range(2, 2**31), confidence, key=lambda n: special.bdtr(n - 2, n, share))
+
+
+def _inward(ordered: np.ndarray, rank: np.integer) -> np.ndarray:
+    return ordered[:, [rank - 1, -rank]].T if rank else np.full((2, len(ordered)), np.nan)
+
+
+def bootstrap(ordered: np.ndarray, *, statistic: str, confidence: float, resamples: int, seed: int) -> np.ndarray:
+    """Hesterberg's expanded percentile interval.
+
+    A resample draws ranks, not seeds. For each cell that is the same thing, and then every statistic here is one set
+    of weights for all cells, so that the whole bootstrap is a matrix product.
+    """
+    cells, count = ordered.shape
+    if count < 2:
+        return np.full((2, cells), np.nan)
+    tail = special.ndtr(np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, (1 - confidence) / 2))
+    ends, at_once = [], max(1, _BLOCK // 4 // count)
+    for rows in np.array_split(ordered, min(cells, 1 + cells * resamples // _BLOCK)):
+        rng, estimates = np.random.default_rng(seed), np.empty((resamples, len(rows)))
+        for part in np.split(estimates, range(at_once, resamples, at_once)):
+            drawn = rng.integers(count, size=(len(part), count)) + count * np.arange(len(part))[:, None]
+            times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+            part[:] = _weighted(_weights(times, statistic), rows)
+        ends.append(np.quantile(estimates, [tail, 1 - tail], axis=0, method="inverted_cdf"))
+    return np.hstack(ends)
+
+
+def _weights(times: np.ndarray, statistic: str) -> np.ndarray:
+    """How often each rank counts once both ends are trimmed, from how many `times` it was drawn."""
+    count = times.shape[1]
+    cut = {"mean": 0, "iqm": count // 4, "median": (count - 1) // 2}[statistic]
+    return np.diff(times.cumsum(axis=1).clip(cut, count - cut), prepend=cut).astype(np.float64)
+
+
+def _weighted(weights: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`[resample, cell]` means, in which an infinite run counts only if it has weight."""
+    if np.isfinite(ordered[:, [0, -1]]).all():
+        return weights @ ordered.T / weights[0].sum()
+    up, down = (weights @ (ordered == end).T > 0 for end in (np.inf, -np.inf))
+    finite = _weighted(weights, np.nan_to_num(ordered, posinf=0, neginf=0))
+    return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], finite)

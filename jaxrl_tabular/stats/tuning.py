@@ -1,0 +1,149 @@
+"""Choosing hyperparameters on some seeds, and reporting their score on the others."""
+
+import dataclasses
+import json
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.stats import labels
+from jaxrl_tabular.stats.intervals import summarised
+from jaxrl_tabular.stats.samples import Runs, higher_is_better, is_pooled, sample, setting_dims
+from jaxrl_tabular.stats.scores import scored
+from jaxrl_tabular.stats.tables import table
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Tuning:
+    """What `tune` chose, for each agent and env.
+
+    Attributes:
+        best: the `mean` score on the held-out seeds with its interval, and the chosen settings as coordinates. `edge`
+            names the settings whose best value is the smallest or the largest that was tried.
+        held_out: the runs of the chosen settings on the held-out seeds, to plot and to compare.
+    """
+
+    best: xr.Dataset
+    held_out: Any
+
+    def __repr__(self) -> str:
+        return str(table(self.best))
+
+
+def tune(
+    runs: Runs,
+    variable: str | None = None,
+    *,
+    over: str | Iterable[str] | None = None,
+    score: str = "auc",
+    maximize: bool | None = None,
+    hold_out: float = 0.5,
+    confidence: float = 0.95,
+) -> Tuning:
+    """Choose the settings with the best mean score on the first seeds, and report their score on the rest.
+
+    The fewest runs without a finite score come first, so that no setting wins on its survivors. A best value on the
+    grid's edge gives a warning. A setting that makes no difference to an agent is reported as NaN, or as "".
+
+    Args:
+        over: the dimensions to choose along; by default the grid's, except those that change the env.
+        score: of a curve: `"auc"` or `"final"`.
+        maximize: by default rewards are maximized and errors minimized.
+        hold_out: the share of the seeds kept for the report. With 0, all seeds do both, and the score is biased.
+    """
+    values = sample(runs, variable)
+    scores, maximize = scored(values, score), higher_is_better(values, maximize, "maximize")
+    dims = _dimensions(scores, over)
+    choosing, reporting = _split(scores, checks.fraction("hold_out", hold_out))
+    choice = _choose(scores.isel(choosing), dims, maximize)
+    chosen, edges = _settings(scores, choice)
+
+    held_out = runs.isel(reporting, missing_dims="ignore").isel(choice).assign_coords(chosen)
+    best = summarised(scores.isel(reporting).isel(choice).assign_coords(chosen), "t", confidence).assign(edge=edges)
+    source = f"{len(choosing['seed']):,} other seeds" if hold_out else "the same seeds, which flatters the score"
+    how = f"Settings chosen for the {'highest' if maximize else 'lowest'} mean on {source}"
+    best.attrs["meaning"] = ". ".join(filter(None, (best.attrs["meaning"], how)))
+    whose = (labels.cell(scores, dict(zip(edges.dims, at, strict=True))) for at in np.ndindex(edges.shape))
+    if notes := [f"{x} for {who}" if who else x for x, who in zip(edges.values.ravel(), whose, strict=True) if x]:
+        warnings.warn(f"The best value lies on the grid's edge, so try beyond it: {'; '.join(notes)}.", stacklevel=2)
+    return Tuning(best, held_out)
+
+
+def _dimensions(scores: xr.DataArray, over: str | Iterable[str] | None) -> list[str]:
+    if over is None:
+        # The easiest problem is not the best setting.
+        over = [x for x in setting_dims(scores) if not x.startswith("env.") and scores[x].attrs.get("of") != "env"]
+    known = [str(dim) for dim in scores.dims if dim != "seed"]
+    dims = [checks.one_of("dimension", dim, known) for dim in ([over] if isinstance(over, str) else over)]
+    if not dims:
+        raise ValueError(f"There is no agent's setting to tune among {known}. Sweep a grid, or name one with over=.")
+    return list(dict.fromkeys(dims))
+
+
+def _split(scores: xr.DataArray, hold_out: float) -> tuple[dict[str, Any], dict[str, Any]]:
+    if not hold_out:
+        return {}, {}
+    if is_pooled(scores):
+        raise ValueError(
+            "With per_seed=False there are no seeds to hold out. Sweep without it; or choose with hold_out=0, "
+            "and then run the chosen settings on new seeds."
+        )
+    order = np.argsort(scores["seed"].values)
+    choosing, reporting = np.split(order, [len(order) - round(hold_out * len(order))])
+    if len(choosing) < 1 or len(reporting) < 2:
+        raise ValueError(
+            f"hold_out={hold_out:g} leaves {len(choosing)} seeds to choose on and {len(reporting)} to report on, "
+            "and it takes 1 and 2. Run more seeds, or change hold_out."
+        )
+    return {"seed": choosing}, {"seed": reporting}
+
+
+def _choose(scores: xr.DataArray, dims: list[str], maximize: bool) -> dict[str, xr.Variable]:
+    """The position of the best along each of `dims`."""
+    values, diverged = scores.variable.astype(np.float64), scores["diverged"].variable
+    finite: Any = np.isfinite(values)
+    if is_pooled(scores):
+        failures, mean = diverged + ~finite * scores["seeds"].variable, values.where(finite)
+    else:
+        finite = finite & ~diverged
+        failures, mean = (~finite).sum("seed"), values.where(finite).mean("seed")
+    mean = mean.where(failures == failures.min(dims))
+    if mean.isnull().all(dims).any():
+        raise ValueError(
+            f"For some agent, no setting has a finite {scores.name or 'score'}. If its runs did not all diverge, "
+            "try score='final' or another variable."
+        )
+    return (mean if maximize else -mean).argmax(dims)
+
+
+def _settings(scores: xr.DataArray, choice: dict[str, xr.Variable]) -> tuple[dict[str, xr.Variable], xr.Variable]:
+    """The chosen value of each setting, and the names of those that lie on an edge."""
+    chosen, like = {}, next(iter(choice.values()))
+    edges = like.copy(data=np.full(like.shape, "", object))
+    for dim, position in choice.items():
+        # A sweep repeats an agent's results along a dimension that it lacks.
+        values, first = scores.variable, scores.variable.isel({dim: 0})
+        same = (values == first) | (values.isnull() & first.isnull())
+        repeated = same.all([x for x in same.dims if x not in like.dims]) & (scores.sizes[dim] > 1)
+        for name in (name for name in labels.settings(scores, [dim]) if scores[name].ndim):
+            tried, used = scores[name].variable.to_base_variable(), ~repeated & ~_lacks(scores, name, like)
+            value, numeric = tried.isel({dim: position}), tried.dtype.kind in "iuf"
+            if numeric and tried.min() < tried.max():
+                edges = edges.where(~(used & ((value == tried.min()) | (value == tried.max()))), edges + f", {name}")
+            if not used.all():
+                value = value.where(used) if numeric else value.astype(str).where(used, "")
+            chosen[name] = value
+    return chosen, edges.copy(data=np.strings.lstrip(np.asarray(edges.values, str), ", "))
+
+
+def _lacks(scores: xr.DataArray, name: str, like: xr.Variable) -> xr.Variable:
+    """Which agents the sweep says have no such setting. Results alone cannot tell, if it was zipped with another."""
+    if "agent" not in scores.coords or not set(scores["agent"].dims) <= set(like.dims):
+        return xr.Variable((), False)
+    return xr.Variable(
+        scores["agent"].dims, np.isin(scores["agent"], json.loads(scores[name].attrs.get("unused_by", "[]")))
+    )
