@@ -16,6 +16,8 @@ from jaxrl_tabular.stats import labels
 
 # One axes, or one for each panel.
 Where = Axes | np.ndarray | list[Axes] | None
+# Lines by their place and label.
+Entries = dict[tuple[int, str], Any]
 
 MAX_PANELS = 64
 # Marks the lines that are ours, since a legend would skip a user's label such as "_x".
@@ -87,30 +89,37 @@ class Panels:
         """One for all panels, under what the picture means. A panel whose labels say more gets its own as well."""
         entries = [_entries(ax) for ax in self.axes]
         usual = min(entries, key=lambda lines: sum(len(label) for _, label in lines))
-        if self.owned and len(self.axes) > 1:
-            figure, columns = self.axes[0].figure, min(len(usual), max(2, self.shape[1] + 1)) or 1
-            _legend(figure, usual, meaning, loc="outside lower center", ncols=columns, frameon=False)
+        if self.owned and (len(self.axes) > 1 or len(usual) > 8):
+            _legend_below(self.axes[0].figure, usual, meaning)
         else:
             home = next(ax for ax, lines in zip(self.axes, entries, strict=True) if lines is usual)
+            meaning = meaning.replace(" seeds, ", " seeds,\n", 1)
             # Axes that were drawn on before keep what their earlier bands mean.
             earlier = legend.get_title().get_text() if (legend := home.get_legend()) else ""
-            meaning = meaning.replace(" seeds, ", " seeds,\n", 1)
-            title = earlier if meaning in earlier else f"{earlier}\n{meaning}".strip()
-            outside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + len(usual) // 22}
-            _legend(home, usual, title, **(outside if len(usual) > 9 else {}))
+            _legend(home, usual, earlier if meaning in earlier else f"{earlier}\n{meaning}".strip())
         for ax, lines in zip(self.axes, entries, strict=True):
             _legend(ax, {key: line for key, line in lines.items() if key not in usual}, "")
 
 
-def _entries(ax: Axes) -> dict[tuple[int, str], Any]:
+def _entries(ax: Axes) -> Entries:
     ours = [line for line in ax.lines if line.get_gid() == LISTED and line.get_label()]
     handles = [*ours, *(handle for handle in ax.get_legend_handles_labels()[0] if handle not in ours)]
     return {(place, str(handle.get_label())): handle for place, handle in enumerate(handles)}
 
 
-def _legend(owner: Any, entries: dict[tuple[int, str], Any], title: str, **options: Any) -> None:
-    if entries or title:
-        options |= {"title": title or None, "fontsize": "small", "title_fontsize": "small", "alignment": "left"}
-        legend: Legend = owner.legend(list(entries.values()), [label for _, label in entries], **options)
-        for text in legend.get_texts():
-            text.set(**AS_TYPED)
+def _legend(owner: Any, entries: Entries, title: str, **options: Any) -> Legend | None:
+    if not entries and not title:
+        return None
+    options |= {"title": title or None, "fontsize": "small", "title_fontsize": "small", "alignment": "left"}
+    legend = owner.legend(list(entries.values()), [label for _, label in entries], **options)
+    for text in (*legend.get_texts(), legend.get_title()):
+        text.set(**AS_TYPED)
+    return legend
+
+
+def _legend_below(figure: Any, entries: Entries, title: str) -> None:
+    """In as many columns as fit, and the figure grows to hold it."""
+    column_inches = 0.7 + 0.07 * max((len(label) for _, label in entries), default=0)
+    columns = max(1, min(len(entries), int(figure.get_figwidth() / column_inches)))
+    if legend := _legend(figure, entries, title, loc="outside lower center", ncols=columns, frameon=False):
+        figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)

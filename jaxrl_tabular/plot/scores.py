@@ -96,7 +96,7 @@ def _dots(ax: Axes, summary: xr.Dataset, x: str, y: str, style: dict[str, Any]) 
         else:
             suit_scale(axis, tried)
         places.append(tried)
-    look = {"s": 70, "edgecolors": "black", "linewidths": 0.5, "plotnonfinite": True} | style
+    look: dict[str, Any] = {"s": 70, "edgecolors": "black", "linewidths": 0.5, "plotnonfinite": True} | style
     dots = ax.scatter(places[0], places[1], c=centre(summary), **look)
     failed = summary["left_out"].broadcast_like(centre(summary)).values > 0
     _crosses(ax, places[0][failed], places[1][failed])

@@ -26,7 +26,7 @@ def new_figure(rows: int = 1, columns: int = 1, row_inches: float = 0) -> Figure
     # pyplot picks a window system when it is imported, which a caller with its own axes need not pay for.
     from matplotlib import pyplot
 
-    inches = max(7, 0.6 + 3.6 * columns), max(4.5, 1.2 + max(2.8, row_inches) * rows)
+    inches = max(7, 0.6 + 3.6 * columns), max(4.5, 0.6 + max(2.8, row_inches) * rows)
     return pyplot.figure(figsize=inches, layout="constrained")
 
 
@@ -45,7 +45,11 @@ def each_line(values: xr.DataArray, dims: Sequence[str], first: int = 0) -> Iter
         marker = MARKERS[(hue + dash // len(DASHES)) % len(MARKERS)]
         look = {"color": COLOURS[hue], "marker": marker, "linestyle": DASHES[dash % len(DASHES)]}
         index = dict(zip(dims, place, strict=True))
-        yield index, labels.cell(values, index), look | {"linewidth": 1.2, "markersize": 5.5, "mec": "black", "mew": 0.6}
+        yield (
+            index,
+            labels.cell(values, index),
+            look | {"linewidth": 1.2, "markersize": 5.5, "mec": "black", "mew": 0.6},
+        )
 
 
 def name_axis(axis: Axis, name: str, *, narrow: bool = False) -> None:

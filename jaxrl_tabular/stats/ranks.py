@@ -17,16 +17,16 @@ def estimate(values: np.ndarray, diverged: np.ndarray, *, statistic: str, ends: 
     shape, seeds = values.shape[:-1], values.shape[-1]
     values, diverged = np.broadcast_arrays(np.atleast_2d(values), diverged)
     counts = seeds - diverged.sum(axis=-1)
-    found = np.full((3, *counts.shape), np.nan)
+    found = np.full((*counts.shape, 3), np.nan)
     for count in np.unique(counts[counts > 0]).tolist():
         alike = np.argwhere(counts == count)
         for block in np.array_split(alike, min(len(alike), 1 + len(alike) * seeds // _BLOCK)):
-            cells: tuple[np.ndarray, ...] = tuple(block.T)
+            cells = tuple(block.T)
             ordered = values[cells][~diverged[cells]].reshape(-1, count).astype(np.float64, copy=False)
             ordered.sort()
             middle = _weighted(_weights(np.ones((1, count), int), statistic), ordered)
-            found[:, *cells] = np.where(np.isnan(ordered[:, -1]), np.nan, np.vstack([middle, ends(ordered)]))
-    return tuple(found.reshape(3, *shape))
+            found[cells] = np.where(np.isnan(ordered[:, -1]), np.nan, np.vstack([middle, ends(ordered)])).T
+    return tuple(np.moveaxis(found.reshape(*shape, 3), -1, 0))
 
 
 def around_median(ordered: np.ndarray, confidence: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import textwrap
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -69,7 +70,8 @@ def tune(
     best.attrs["meaning"] = ". ".join(filter(None, (best.attrs["meaning"], how)))
     whose = (labels.cell(scores, dict(zip(edges.dims, at, strict=True))) for at in np.ndindex(edges.shape))
     if notes := [f"{x} for {who}" if who else x for x, who in zip(edges.values.ravel(), whose, strict=True) if x]:
-        warnings.warn(f"The best value lies on the grid's edge, so try beyond it: {'; '.join(notes)}.", stacklevel=2)
+        listed = textwrap.shorten("; ".join(notes), 300)
+        warnings.warn(f"The best value lies on the grid's edge, so try beyond it: {listed}.", stacklevel=2)
     return Tuning(best, held_out)
 
 

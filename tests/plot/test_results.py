@@ -98,6 +98,14 @@ def test_selections_and_given_axes(runs):
         plot.curves(noise(alpha=range(101)))
 
 
+def test_a_long_legend_gets_room_of_its_own():
+    ax = plot.curves(noise(agent=["A rather long name"], alpha=np.linspace(0, 1, 30)))
+    ax.figure.draw_without_rendering()
+    box, page = ax.figure.legends[0].get_window_extent(), ax.figure.bbox
+    assert page.x0 <= box.x0 < box.x1 <= page.x1
+    assert page.y0 <= box.y0 < box.y1 < ax.bbox.y0 < ax.bbox.y1 - 3 * ax.figure.dpi
+
+
 def test_a_steep_start_runs_off_the_axes():
     runs = noise(points=100)
     runs["episode_return"][:, 0] = -1000
