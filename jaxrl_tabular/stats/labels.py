@@ -49,28 +49,32 @@ def dimension_of(values: xr.DataArray, name: str) -> str:
 
 
 def settings(values: xr.DataArray, dims: Sequence[Hashable]) -> list[str]:
-    """The coordinates that tell the cells along `dims` apart. Zipped settings speak for their dimension."""
+    """The coordinates that tell the cells along `dims` apart. Zipped settings replace their own numbering."""
     riders = [
         str(name)
         for name, coordinate in values.coords.items()
         if name not in (*values.dims, *BOOKKEEPING, *TIMES, "seed") and set(coordinate.dims) <= set(dims)
     ]
-    spoken_for = {values[name].dims[0] for name in riders if values[name].ndim == 1}.difference(_SELF_EXPLAINING)
-    return [*(str(dim) for dim in dims if dim not in spoken_for), *riders]
+    return [*(str(dim) for dim in dims if not _is_zipped(values, dim) or values[dim].dtype.kind != "i"), *riders]
 
 
 def hyperparameters(values: xr.DataArray, but: Sequence[str | None] = ()) -> list[str]:
     """The grid's settings that could go on an axis."""
-    return [
-        name for name in settings(values, [x for x in setting_dims(values) if x not in but]) if values[name].ndim == 1
-    ]
+    names = settings(values, [dim for dim in setting_dims(values) if dim not in but])
+    return [name for name in names if values[name].ndim == 1 and not _is_zipped(values, name)]
 
 
 def cell(values: xr.DataArray, index: dict[Any, int]) -> str:
     """Such as "Sarsa, alpha = 0.1"."""
     names = [name for name in settings(values, list(index)) if values[name].ndim]
     texts = {name: text(values[name].variable.isel(index, missing_dims="ignore").values[()]) for name in names}
-    return ", ".join(x if name in _SELF_EXPLAINING else f"{name} = {x}" for name, x in texts.items() if x)
+    plain = [name for name in names if name in _SELF_EXPLAINING or _is_zipped(values, name)]
+    return ", ".join(x if name in plain else f"{name} = {x}" for name, x in texts.items() if x)
+
+
+def _is_zipped(values: xr.DataArray, dim: Hashable) -> bool:
+    along = (name for name, coordinate in values.coords.items() if coordinate.dims == (dim,))
+    return dim in setting_dims(values) and any(name not in (dim, *BOOKKEEPING) for name in along)
 
 
 def percent(name: str, share: float) -> str:

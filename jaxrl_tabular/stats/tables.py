@@ -144,7 +144,7 @@ def _estimate(triple: tuple[float, ...], symmetric: bool, digits: int | None) ->
     middle, low, high = triple
     half_width = (float(high) - float(low)) / 2
     if digits is None and 1e-6 < half_width < 1e9:
-        form = error_form = f".{max(0, 1 - math.floor(math.log10(half_width)))}f"
+        form = error_form = f"z.{max(0, 1 - math.floor(math.log10(half_width)))}f"
     else:
         form, error_form = f".{digits or 6}g", ".2g"
     if symmetric and math.isfinite(half_width):

@@ -145,6 +145,7 @@ def test_sampled_settings_are_dots():
     np.testing.assert_allclose(dots.get_array(), stats.auc(runs).mean("seed"))
     line = plot.sensitivity(runs, along="n").lines[0]
     assert (list(line.get_xdata()), line.get_linestyle()) == ([1, 2, 4], "None")
+    assert plot.curves(runs.assign_coords(config=["a", "b", "c"])).lines[0].get_label() == "a, alpha = 0.3, n = 1"
 
 
 def test_distributions_count_the_runs_that_never_arrive():
