@@ -6,12 +6,14 @@ import warnings
 import typer
 
 from jaxrl_tabular.cli.gallery import list_all, reproduce
+from jaxrl_tabular.cli.plot import plot
 from jaxrl_tabular.cli.solve import solve
 from jaxrl_tabular.cli.sweep import sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(sweep)
 app.command()(solve)
+app.command()(plot)
 app.command()(reproduce)
 app.command("list")(list_all)
 

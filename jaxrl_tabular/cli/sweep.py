@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 from typer import Option
@@ -44,7 +43,7 @@ def sweep(
     force: arguments.Force = False,
 ) -> None:
     """Compare agents over many seeds: print a summary, and write the results and a picture."""
-    from jaxrl_tabular.plot.learning import MAX_CURVES
+    from jaxrl_tabular.plot.style import MAX_CURVES
 
     env = arguments.problem(problem, option or [])
     agents = arguments.agents(name for names in agent or ["Sarsa,Q-learning"] for name in names.split(","))
@@ -81,25 +80,9 @@ def sweep(
 
 
 def _summary(runs: "xr.Dataset") -> Table:
-    name, unit = ("reward", "step") if "reward" in runs else ("episode_return", "episode")
-    spans = runs[unit].copy(data=np.diff(runs[unit], prepend=0))
-    tail = {unit: slice(-max(1, runs.sizes[unit] // 10), None)}
-    parts = ((runs[name], spans), (runs[name][tail], spans[tail]))
-    means = ((curve * span).sum(unit, skipna=False) / span.sum() for curve, span in parts)
-    scores = [jt.stats.mean_interval(runs[["diverged"]].assign(score=mean), "score") for mean in means]
-    dims = [str(dim) for dim in scores[0]["mean"].dims]
-    numbers = (Column(text, justify="right") for text in ("whole run", "last tenth", "truncated", "diverged"))
-    table = Table(*dims, *numbers, title=f"Mean {name} over {runs.sizes['seed']:,} seeds, ± 95% interval")
-    for index in np.ndindex(scores[0]["mean"].shape):
-        cell = dict(zip(dims, index, strict=True))
-        table.add_row(
-            *(str(runs[dim].values[i]) for dim, i in cell.items()),
-            *(_with_error(score.isel(cell)) for score in scores),
-            *(f"{runs[count].isel(cell).sum().item():,}" for count in ("truncated_episodes", "diverged")),
-        )
+    scores = jt.stats.table(runs, digits=5)
+    columns = (Column(name, justify="left" if i < scores.labels else "right") for i, name in enumerate(scores.header))
+    table = Table(*columns, title=scores.caption)
+    for row in scores.rows:
+        table.add_row(*row)
     return table
-
-
-def _with_error(score: "xr.Dataset") -> str:
-    mean, half_width = score["mean"].item(), (score["high"] - score["mean"]).item()
-    return f"{mean:.5g}" + (f" ± {float(f'{half_width:.2g}'):g}" if np.isfinite(half_width) else "")

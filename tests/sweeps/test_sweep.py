@@ -157,3 +157,13 @@ def test_bad_input_is_refused_before_anything_compiles(options, message, compila
     with compilations() as seen, pytest.raises((ValueError, TypeError), match=message):
         jt.sweep(**({"env": ENV, "agents": jt.Sarsa(), "seeds": 2, "episodes": 13} | options))
     assert seen == []
+
+
+def test_results_tell_the_statistics_what_their_numbers_cannot():
+    agents = {"Sarsa": jt.Sarsa(), "n-step": jt.NStepSarsa()}
+    runs = jt.sweep(jt.envs.random_walk(), agents, grid={"n": [2], "gamma": [1]}, seeds=4, episodes=5, every=3)
+    curve = runs["episode_return"]
+    np.testing.assert_allclose(jt.stats.auc(runs), (3 * curve[..., 0] + 2 * curve[..., 1]) / 5, rtol=1e-6)
+    best = jt.stats.tune(runs).best
+    assert best["mean"].dims == ("agent", "gamma")
+    np.testing.assert_equal(best["n"].values, [[np.nan], [2]])
