@@ -41,7 +41,7 @@ class Pytree:
     _generated_init: ClassVar[bool]
     _field_names: ClassVar[tuple[list[str], list[str]]]
 
-    _check_float = staticmethod(checks.number)
+    _check_float: ClassVar[Any] = staticmethod(checks.number)
 
     def __init_subclass__(cls) -> None:
         _declare_fields(cls)
