@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import json
 import os
@@ -68,7 +69,9 @@ def _experiment(file: dict[str, Any], folder: Path) -> dict[str, Any]:
         with _at((name,)):
             checks.one_of("key", name, _KEYS)
     options = {name: _value((name,), x) for name, x in file.items() if name in _OPTIONS}
-    for single, several, make in (("env", "envs", lambda *x: _env(*x, folder)), ("agent", "agents", _agent)):
+    makers: dict[str, Any] = {"env": functools.partial(_env, folder=folder), "agent": _agent}
+    for single, make in makers.items():
+        several = f"{single}s"
         if (single in file) == (several in file):
             raise _Mistake((single,), f"Give either [{single}], or [{several}.LABEL] for each of several.")
         if single in file:
@@ -103,7 +106,7 @@ def _check(options: dict[str, Any]) -> None:
         with _at((name,)):
             if name in options:
                 check(options[name])
-    given = {name: options[name] for name in ("episodes", "steps") if name in options}
+    given: dict[str, Any] = {name: options[name] for name in ("episodes", "steps") if name in options}
     with _at(tuple(given)[-1:] or ("episodes",)):
         plain = request = requested(**given)
     for name in (name for name in _REQUEST if name in options):

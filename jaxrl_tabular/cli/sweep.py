@@ -73,7 +73,8 @@ def sweep(
 
     began = time.perf_counter()
     with cluster_module().connected(scheduler) if scheduler else contextlib.nullcontext() as client:
-        runs = jt.sweep(**call | ({"client": client, "workers": None} if scheduler else {}))
+        call |= {"client": client, "workers": None} if scheduler else {}
+        runs = jt.sweep(**call)
     if not from_file:
         runs = runs.squeeze([key for key in call["grid"] if runs.sizes[key] == 1])
     seconds = time.perf_counter() - began

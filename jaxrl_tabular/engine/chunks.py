@@ -132,7 +132,7 @@ class OneAfterAnother(Batcher):
 
     def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
         runs = jax.tree.map(lambda x: np.array(x)[None][: int(self.queue.started)], self.state)
-        return int(self.queue.done), chunk.arrays.progress(runs), jax.tree.leaves(runs)
+        return int(self.queue.done), np.asarray(chunk.arrays.progress(runs)), jax.tree.leaves(runs)
 
     def restore(self, rows: np.ndarray, runs: Run) -> None:
         self.queue = self.queue._replace(started=np.True_, run=jax.tree.map(lambda x: x[0].copy(), runs))
@@ -204,7 +204,7 @@ class SideBySide(Batcher):
 
     def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
         runs = jax.tree.map(lambda x: np.asarray(x)[: chunk.count].copy(), self.state)
-        return 0, chunk.arrays.progress(runs), jax.tree.leaves(runs)
+        return 0, np.asarray(chunk.arrays.progress(runs)), jax.tree.leaves(runs)
 
     def restore(self, rows: np.ndarray, runs: Run) -> None:
         def merged(fresh: Array, saved: np.ndarray) -> np.ndarray:
@@ -237,4 +237,4 @@ def _results_of_all(chunk: Chunk, runs: Run) -> dict[str, Any]:
 def forget_compiled() -> None:
     """JAX knows a user's function by its address, and would not see that a constant or helper of it has changed."""
     for function in (_advance_queue, _start_all, _advance_all, _results_of_all):
-        function.clear_cache()
+        function.clear_cache()  # type: ignore[attr-defined]

@@ -61,10 +61,10 @@ def default_workers() -> int:
 class Group:
     """Jobs that differ only in single numbers, so that one chunk can mix them."""
 
-    def __init__(self, work: Work, backlog: Backlog, workers: int, devices: list[Any]) -> None:
-        self.backlog, self.seeds = backlog, work.seeds
-        self.positions = np.array(sorted({span.start // len(work.seeds) for span in backlog.spans}))
-        members = [work.jobs[position] for position in self.positions]
+    def __init__(self, jobs: Sequence[Job], seeds: Seeds, backlog: Backlog, workers: int, devices: list[Any]) -> None:
+        self.backlog, self.seeds = backlog, seeds
+        self.positions = np.array(sorted({span.start // len(seeds) for span in backlog.spans}))
+        members = [jobs[position] for position in self.positions]
         self.job = members[0].typed()
         self.kind: type[Batcher] = SideBySide if self.job.plan.strategy == "vmap" else OneAfterAnother
         self.shapes = self.job.shapes()
@@ -106,7 +106,7 @@ class Crew:
         self.x64 = work.jobs[0].plan.dtype == np.float64
         backlogs = alike(work.jobs, work.spans, len(work.seeds))
         with jax.enable_x64(self.x64):
-            self.groups = [Group(work, backlog, workers, self.devices) for backlog in backlogs]
+            self.groups = [Group(work.jobs, work.seeds, backlog, workers, self.devices) for backlog in backlogs]
         self.shelf, self.done = Shelf(work.begun), [0.0] * workers
         self.lock, self.stop = threading.Lock(), threading.Event()
         self.compiling = {(x.signature, device): threading.Lock() for x in self.groups for device in self.devices}

@@ -54,7 +54,9 @@ class _Sweep(distributed.WorkerPlugin):
     """The jobs and their arrays, sent once to each worker, also to one that joins later."""
 
     def __init__(self, work: Work, surveyed: tuple[Machine, str], has_code: bool) -> None:
-        self.packed, self.surveyed, self.has_code = cloudpickle.dumps((work.jobs, work.seeds)), surveyed, has_code
+        # Rebuilt from their leaves, envs leave behind their names and whatever they were made from.
+        self.packed = cloudpickle.dumps((jax.tree.map(lambda leaf: leaf, work.jobs), work.seeds))
+        self.surveyed, self.has_code = surveyed, has_code
 
     def setup(self, worker: Any) -> None:
         self.lock, self.unpacked = threading.Lock(), None

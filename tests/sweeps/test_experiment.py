@@ -58,6 +58,19 @@ def test_short_forms_and_labelled_values(tmp_path):
     assert call["grid"]["alpha"]["fading"].over == 9
 
 
+def test_zipped_keys_lists_of_configurations_and_several_envs(tmp_path):
+    (tmp_path / "room.txt").write_text("S.G")
+    text = 'seeds = 1\nsteps = 5\nagent = "Sarsa"\n[envs.cliff_walking]\n[envs.room]\ntype = "room.txt"\n'
+    call = read(tmp_path, text + '[grid]\n"alpha, epsilon" = [[0.1, 0.2], [0.3, 0.4]]')
+    assert call["grid"] == {("alpha", "epsilon"): [[0.1, 0.2], [0.3, 0.4]]}
+    assert {label: env.num_states for label, env in call["env"].items()} == {"cliff_walking": 48, "room": 3}
+    configurations = "[[grid]]\nalpha = 0.1\nagent.init = 1\n[[grid]]\nalpha = 0.2\nagent.init = 2"
+    expected = [{"alpha": 0.1, "agent.init": 1}, {"alpha": 0.2, "agent.init": 2}]
+    assert read(tmp_path, text + configurations)["grid"] == expected
+    with pytest.raises(ValueError, match=r"grid\.alpha: .*got 2"):
+        read(tmp_path, text + configurations.replace("0.2", "2"))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

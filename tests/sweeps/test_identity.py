@@ -6,6 +6,7 @@ import optax
 import pytest
 
 import jaxrl_tabular as jt
+from jaxrl_tabular.envs.padding import to_one_shape
 from jaxrl_tabular.sweeps.identity import Describer, differences
 
 RULE = """
@@ -109,10 +110,11 @@ def test_an_optax_schedule_goes_by_its_numbers():
 def test_what_depends_on_the_grid_or_on_padding_is_left_out():
     describe, agent = Describer(), jt.NStepSarsa(n=2)
     assert describe(agent) == describe(agent.compiled_together([agent, jt.NStepSarsa(n=99)])[0])
-    rows = [[[(1.0, 0, 1.0, False)], [(0.5, 0, 0.0, True), (0.5, 0, 2.0, True)]]]
-    env = jt.MDP(rows)
-    assert len(env.outcomes.probability) == 4
-    assert describe(env) == describe(jt.MDP([[[(0.0, 0, 5.0, True), *row] for row in rows[0]]], state_names=["s"]))
+    firm = jt.MDP([[[(1.0, 0, 1.0, True)]]])
+    loose = jt.MDP([[[(0.5, 0, 0.0, True), (0.5, 0, 2.0, True, 1.0)]]])
+    padded, _ = to_one_shape([firm, loose])
+    assert len(padded.outcomes.probability) == 2
+    assert describe(firm) == describe(padded) != describe(loose)
 
 
 def test_a_setting_from_a_later_release_counts_only_when_it_is_used():

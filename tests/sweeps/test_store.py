@@ -55,6 +55,19 @@ def test_only_what_is_missing_is_computed_and_the_bits_are_the_same(per_seed, tm
         assert sum(computed) == new
 
 
+def test_every_form_of_grid_reuses_what_another_computed(tmp_path, computed):
+    env = jt.envs.sweepable(lambda variant=0: tangle(seed=variant))()
+    sweep(env=env, grid={"variant": [0, 1]}, store=tmp_path)
+    for grid, new in [
+        ({("variant", "alpha"): [(1, 0.1), (0, 0.5)]}, 6),
+        ([{"variant": 0, "alpha": 0.5}, {"variant": 0, "alpha": 0.1}], 0),
+    ]:
+        expected = sweep(env={"tangle": env}, grid=grid)
+        computed.clear()
+        assert sweep(env={"tangle": env}, grid=grid, store=tmp_path).equals(expected)
+        assert sum(computed) == new
+
+
 def test_stored_runs_serve_a_summary(tmp_path, computed):
     expected, _ = sweep(per_seed=False), sweep(store=tmp_path)
     computed.clear()
