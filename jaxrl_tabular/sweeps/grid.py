@@ -79,9 +79,12 @@ class Grid:
                     jobs.append(job._with(env=padded[column][env]))
         return jobs, cells.reshape(self.shape)
 
+    def every_env(self) -> list[Any]:
+        return [env for envs, _ in self._env_variants for env in envs]
+
     def shared_names(self, kind: str) -> Any:
         """The names of the `"state"`s or `"action"`s, if they are the same in every cell."""
-        first, *others = (getattr(env, f"{kind}_names") for envs, _ in self._env_variants for env in envs)
+        first, *others = (getattr(env, f"{kind}_names") for env in self.every_env())
         return first if all(names is first or names == first for names in others) else None
 
     @functools.cached_property

@@ -27,16 +27,18 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
         array = arrays[name]
         # Copied only if some job fills several cells.
         array = array.reshape(*cells.shape, *array.shape[1:]) if len(array) == cells.size else array[cells]
-        dims = (*outer, *time.get(name, time.get(name.removesuffix("_std"), ())), "state", "action")
-        variables[name] = (dims[: array.ndim], array)
+        own = name if name in time else name.removesuffix("_std")
+        dims = (*outer, *time.get(own, ()))
+        variables[name] = ((*dims, *_inner_dims(own, array.shape[len(dims) :], grid)), array)
     runs = xr.Dataset(variables, outer | {plan.unit: plan.point_ends})
     for axis in grid.axes:
         runs = runs.assign_coords(axis.coordinates())
         # For `stats`: which dimensions change the problem, and which agents they leave as they are.
-        owners = {owner for key in grid.keys if key.name in axis.columns for owner in key.paths}
-        of_env = not owners or any(kind == "env" for kind, _ in owners)
-        unused_by = [name for name in grid.agents if not of_env and ("agent", name) not in owners]
-        runs[axis.name].attrs |= {"of": "env" if of_env else "agent", "unused_by": json.dumps(unused_by)}
+        for name, varied in ({name: [name] for name in axis.coordinates()} | {axis.name: axis.columns}).items():
+            owners = {owner for key in grid.keys if key.name in varied for owner in key.paths}
+            of_env = not owners or any(kind == "env" for kind, _ in owners)
+            unused_by = [agent for agent in grid.agents if not of_env and ("agent", agent) not in owners]
+            runs[name].attrs |= {"of": "env" if of_env else "agent", "unused_by": json.dumps(unused_by)}
     runs[plan.unit].attrs["every"] = plan.every
     for dim in ("state", "action"):
         if dim in runs.dims:
@@ -44,4 +46,14 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
             runs = runs.assign_coords({dim: np.arange(runs.sizes[dim]) if names is None else coordinate(names)})
     if gauges:
         runs = runs.assign_coords(checkpoint=("checkpoint", gauges.checkpoints, {"units": f"{plan.unit}s"}))
+    # As a coordinate it follows each variable, so that `stats` never takes a diverged run for a sound one.
+    runs = runs if seeds is None else runs.set_coords("diverged")
     return runs if grid.compares_agents else runs.squeeze("agent", drop=True)
+
+
+def _inner_dims(name: str, shape: tuple[int, ...], grid: Grid) -> tuple[str, ...]:
+    """A user's metric may have any shape."""
+    for dims in (("state", "action"), ("state",), ("action",)):
+        if {tuple(getattr(env, f"num_{dim}s") for dim in dims) for env in grid.every_env()} == {shape}:
+            return dims
+    return tuple(f"{name}_{axis}" for axis in range(len(shape)))

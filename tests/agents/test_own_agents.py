@@ -97,10 +97,14 @@ def test_own_metrics_see_every_step():
         def measure(self, total, now):
             return total, total
 
-    record = ["q", {"earned": Earned(), "top": lambda q: q.max(axis=1)}]
+    record = [
+        "q",
+        {"earned": Earned(), "top": lambda q: q.max(axis=1), "row": lambda q: q[0], "ends": lambda q: q[::5, 0]},
+    ]
     runs = jt.sweep(ENV, jt.Sarsa(), seeds=2, episodes=30, record=record)
     np.testing.assert_allclose(runs["earned"][:, 1:], runs["episode_return"].cumsum("episode"), atol=1e-4)
     np.testing.assert_array_equal(runs["top"].sel(checkpoint=30), runs["q"].max("action"))
+    assert [runs[name].dims[-1] for name in ("top", "row", "ends")] == ["state", "action", "ends_0"]
 
 
 def test_the_check_of_policies():

@@ -29,7 +29,7 @@ def test_under_jit_and_nested_vmap_it_gives_the_sweeps_runs(strategy):
     study(tangle(gamma=0.5), np.array([1, 2]), np.arange(3))
     results = study(ENV, np.array([1, 3]), np.arange(3))
     runs = jt.sweep(ENV, jt.NStepSarsa(), grid={"n": [1, 3]}, seeds=3, **options)
-    assert set(results) == set(runs.data_vars)
+    assert set(results) == {*runs.data_vars, "diverged"}
     for name, values in results.items():
         np.testing.assert_allclose(values, runs[name], atol=1e-5)
 
