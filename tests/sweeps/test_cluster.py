@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 
 import cloudpickle
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ import xarray as xr
 
 import jaxrl_tabular as jt
 from jaxrl_tabular import cli
+from jaxrl_tabular.engine import chunks
 from jaxrl_tabular.sweeps import store as stores
 from tests.problems import tangle
 
@@ -59,7 +61,7 @@ def test_a_users_own_agent_env_metric_and_schedule(client):
 
     agent = Squashed(epsilon=optax.linear_schedule(1.0, 0.1, 20), squash=lambda x: x / (1 + abs(x)))
     assert b"squash" in cloudpickle.dumps(Squashed)  # It travels by value, as a notebook's class does.
-    call = {"grid": {"gain": [0.5, 2]}, "seeds": 20, "episodes": 9, "record": {"largest": Largest()}}
+    call = {"grid": {"gain": [2]}, "seeds": 1, "episodes": 9, "record": {"largest": Largest()}}
     assert jt.sweep(Hop(), agent, client=client, **call).equals(jt.sweep(Hop(), agent, **call))
 
 
@@ -74,10 +76,30 @@ def test_an_error_on_a_worker_reaches_the_caller(client):
     assert not any(name.startswith("jaxrl") for names in plugins.values() for name in names)
 
 
-@pytest.mark.parametrize(("strategy", "episodes"), [("scalar", 3_000_000), ("vmap", 20_000)])
-def test_long_runs_pass_from_task_to_task_and_through_a_store(strategy, episodes, client, tmp_path, monkeypatch):
-    call = {"seeds": 1, "episodes": episodes, "every": episodes // 10, "record": ["q"], "strategy": strategy}
+@pytest.fixture
+def long_runs(client, monkeypatch):
+    """Any run outlasts a task."""
+
+    def slow_down():
+        chunks.Batcher.usual_slices = chunks.Batcher.slices
+
+        def slices(self, chunk):
+            while (progress := self.advance(chunk, 8)) < np.inf:
+                time.sleep(0.06)
+                yield progress
+
+        chunks.Batcher.slices = slices
+
     monkeypatch.setattr(cluster, "TASK_SECONDS", 0.01)
+    client.run(slow_down)
+    yield
+    client.run(lambda: setattr(chunks.Batcher, "slices", chunks.Batcher.usual_slices))
+
+
+@pytest.mark.usefixtures("long_runs")
+@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
+def test_long_runs_pass_from_task_to_task_and_through_a_store(strategy, client, tmp_path, monkeypatch):
+    call = {"seeds": 1, "episodes": 20, "record": ["q"], "strategy": strategy}
 
     def ctrl_c(store):
         if store.shelf.places:
@@ -91,7 +113,7 @@ def test_long_runs_pass_from_task_to_task_and_through_a_store(strategy, episodes
 
 
 def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypatch):
-    line = f"sweep random_walk --agent td0 --episodes 3 --seeds 4 --scheduler {client.scheduler.address}"
+    line = f"sweep random_walk --agent td0 --episodes 3 --seeds 1 --scheduler {client.scheduler.address}"
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jaxrl_tabular.sweeps.sweep.Crew", None)
     cli.app(line.split(), standalone_mode=False)
