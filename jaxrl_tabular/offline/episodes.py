@@ -1,11 +1,16 @@
 """Episodes as data."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxrl_tabular.core import checks
+from jaxrl_tabular.envs.env import Env
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Episodes(NamedTuple):
@@ -14,6 +19,9 @@ class Episodes(NamedTuple):
     Attributes:
         last: whether a step ends its episode. If it is not `terminated` too, the episode was truncated.
         next_action: the action chosen in `next_state`, or −1 where that is unknown.
+        probability: how likely the behaviour policy was to take `action`, if the log says; NaN where it does not.
+        row: the row of the log that the step came from.
+        state_names, action_names: a log's labels, as a pandas `Index`, in the order of their numbers.
     """
 
     state: np.ndarray
@@ -23,6 +31,10 @@ class Episodes(NamedTuple):
     next_action: np.ndarray
     terminated: np.ndarray
     last: np.ndarray
+    probability: Any = None
+    row: Any = None
+    state_names: Any = None
+    action_names: Any = None
 
     @classmethod
     def of(cls, episodes: Any) -> "Episodes":
@@ -36,6 +48,8 @@ class Episodes(NamedTuple):
         """
         if isinstance(episodes, Episodes):
             return episodes
+        if isinstance(episodes, str | os.PathLike | Mapping) or hasattr(episodes, "columns"):
+            raise TypeError("Read a file, a DataFrame or a dict of arrays with jt.read_episodes first.")
         rows = [row for number, episode in enumerate(episodes) for row in _rows(episode, f"episode {number}")]
         if not rows:
             raise ValueError("There must be at least one episode.")
@@ -46,17 +60,93 @@ class Episodes(NamedTuple):
         return np.roll(self.last, 1)
 
     @property
+    def episode(self) -> np.ndarray:
+        """Each step's, counting from 0."""
+        return np.cumsum(self.first) - 1
+
+    @property
     def num_states(self) -> int:
-        return int(max(self.state.max(), self.next_state.max())) + 1
+        return _count(self.state_names, self.state, self.next_state)
 
     @property
     def num_actions(self) -> int:
-        return int(max(self.action.max(), self.next_action.max())) + 1
+        return _count(self.action_names, self.action, self.next_action)
 
     def head(self, count: int) -> "Episodes":
         """The first `count` episodes."""
         ends = np.flatnonzero(self.last)
-        return Episodes(*(column[: ends[checks.whole("count", count, high=len(ends)) - 1] + 1] for column in self))
+        stop = ends[checks.whole("count", count, high=len(ends)) - 1] + 1
+        return Episodes(*(column[:stop] if isinstance(column, np.ndarray) else column for column in self))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """As a log that `read_episodes` takes."""
+        import pandas as pd
+
+        def named(numbers: np.ndarray, names: Any) -> Any:
+            return numbers if names is None else names.to_flat_index()[numbers]
+
+        columns = {
+            "episode": self.episode + 1,
+            "state": named(self.state, self.state_names),
+            "action": named(self.action, self.action_names),
+            "reward": self.reward,
+            "next_state": named(self.next_state, self.state_names),
+            "terminated": self.terminated,
+            "truncated": self.last & ~self.terminated,
+        }
+        return pd.DataFrame(columns | ({} if self.probability is None else {"behaviour_probability": self.probability}))
+
+    def numbered_as(self, env: Env) -> "Episodes":
+        """With a log's states and actions numbered as in `env`: by its names, or else by labels that are numbers."""
+        import pandas as pd
+
+        changes = {}
+        for kind, size in (("state", env.num_states), ("action", env.num_actions)):
+            if (own := getattr(self, f"{kind}_names")) is None:
+                continue
+            names = pd.Index(getattr(env, f"{kind}_names") or range(size), tupleize_cols=False)
+            places, now, then = places_of(own, names), getattr(self, kind), getattr(self, f"next_{kind}")
+            # What follows the end of an episode needs no place.
+            then = np.where(self.terminated & (places[then] < 0) & (then >= 0), now, then)
+            for stranger in np.intersect1d(np.flatnonzero(places < 0), [now, then])[:1]:
+                raise ValueError(f"The log's {kind} {name_of(own, stranger)} is not one of the env's {kind}s.")
+            changes |= {kind: places[now], f"next_{kind}": np.append(places, -1)[then], f"{kind}_names": names}
+        return self._replace(**changes)
+
+    def require_probability(self) -> np.ndarray:
+        if self.probability is None:
+            raise ValueError(
+                "To evaluate another policy, the log needs a column 'behaviour_probability'. Add it, map another "
+                "header to it, or give the behaviour policy itself."
+            )
+        for step in np.flatnonzero(~(self.probability > 0))[:1]:
+            raise ValueError(f"{self.where(step)}, column behaviour_probability: a probability above 0 is needed here.")
+        return self.probability
+
+    def where(self, step: int) -> str:
+        """For a message."""
+        return f"Step {step}" if self.row is None else f"Row {self.row[step]}"
+
+    def __repr__(self) -> str:
+        sizes = f"steps={len(self.last)}, states={self.num_states}, actions={self.num_actions}"
+        return f"Episodes(episodes={self.last.sum()}, {sizes})"
+
+
+def name_of(names: Any, number: Any) -> str:
+    """For a message."""
+    return str(number) if names is None else repr(names[[number]].tolist()[0])
+
+
+def places_of(labels: "pd.Index", names: "pd.Index") -> np.ndarray:
+    """Each label's place among `names`, or −1. Text matches what is written so, as "3" does 3."""
+    labels, names = labels.to_flat_index(), names.to_flat_index()
+    if (labels.inferred_type == "string") != (names.inferred_type == "string"):
+        labels, names = labels.map(str), names.map(str)
+    return names.get_indexer(labels)
+
+
+def _count(names: Any, *numbers: np.ndarray) -> int:
+    return max(int(own.max()) for own in numbers) + 1 if names is None else len(names)
 
 
 def _rows(episode: Any, name: str) -> list[tuple]:

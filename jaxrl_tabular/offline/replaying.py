@@ -31,7 +31,7 @@ def replay(
     """The agent's table, `q` or `v`, before the first update and after each, as it lives through `episodes`.
 
     Args:
-        episodes: `offline.Episodes`, or lists for `Episodes.of`.
+        episodes: `offline.Episodes`, or lists for `Episodes.of`. A log's labels and behaviour probabilities are used.
         env: supplies the size of the table, the action masks and gamma. Without it the table is just large enough.
         gamma: by default the env's, or 1.
         seed: for the agent's own draws, and for a next action that a truncated episode leaves out.
@@ -44,7 +44,7 @@ def replay(
     """
     import xarray as xr
 
-    data = Episodes.of(episodes)
+    data = Episodes.of(episodes).numbered_as(env) if isinstance(env, MDP) else Episodes.of(episodes)
     job: Job = Scripted(env=Script.of(data, agent, env, gamma), agent=agent, **requested(episodes=1, strategy="plain"))
     agent.check(env or job.env)
     job = job.typed()
@@ -69,6 +69,7 @@ def replay(
     tables, *times = map(np.array, zip(*rows, strict=True))
     dims = ("update", "state", "action")[: tables.ndim]
     coords: dict[str, Any] = {dim: np.arange(size) for dim, size in zip(dims, tables.shape, strict=True)}
+    coords |= {dim: np.array(names) for dim in dims[1:] if (names := getattr(data, f"{dim}_names")) is not None}
     return xr.Dataset(
         {agent.table_name: (dims, tables)}, coords | {"episode": ("update", times[0]), "step": ("update", times[1])}
     )
@@ -100,6 +101,13 @@ class Script(Env):
         elif isinstance(agent, Agent):
             for table in (leaf for leaf in jax.tree.leaves(agent) if np.ndim(leaf)):
                 shape[: table.ndim] = map(max, shape, table.shape)
+            if data.state_names is not None and shape != [data.num_states, data.num_actions]:
+                raise ValueError(
+                    "The agent's tables have states or actions that the log lacks. Pass env= to name them."
+                )
+        if getattr(agent, "needs_probabilities", False) and data.probability is not None:
+            data.require_probability()
+        data = data._replace(row=None, state_names=None, action_names=None)
         longest = int(np.diff(np.flatnonzero(data.last), prepend=-1).max())
         gamma = (env.gamma if env else 1.0) if gamma is None else gamma
         return cls(num_states=shape[0], num_actions=shape[1], time_limit=longest, steps=data, gamma=gamma, mask=mask)
@@ -134,7 +142,11 @@ class Scripted(Job):
 
     def chosen(self, run: Run, action: Array) -> Run:
         given = self.env.pick(run.state, self.env.steps.action, self.env.steps.next_action)
-        return super().chosen(run, jnp.where(given < 0, action, given))
+        run = super().chosen(run, jnp.where(given < 0, action, given))
+        if run.probability is None or self.env.steps.probability is None:
+            return run
+        logged = read(self.env.steps.probability, run.state // 2).astype(run.probability.dtype)
+        return run._replace(probability=jnp.where(self.episode_over(run), run.probability, logged))
 
     def episode_over(self, run: Run) -> Array:
         return run.state % 2 == 1

@@ -33,8 +33,8 @@ def sample(env: Env, policy: Any = None, *, episodes: int, seed: int = 0) -> Epi
         run, block = _more_steps(job, run)
         blocks.append(jax.device_get(block))
         ended += blocks[-1].last.sum()
-    columns = Episodes(*map(np.concatenate, zip(*blocks, strict=True))).head(episodes)
-    return Episodes(*(x if x.dtype == bool else x.astype(x.dtype.kind + "8") for x in columns))
+    columns = jax.tree.map(lambda *parts: np.concatenate(parts), *blocks).head(episodes)
+    return jax.tree.map(lambda x: x if x.dtype == bool else x.astype(x.dtype.kind + "8"), columns)
 
 
 @jax.jit

@@ -41,6 +41,34 @@ def test_they_are_where_batch_updating_converges():
     np.testing.assert_allclose([returns[:-1][data.state == s].mean() for s in range(6)], v)
 
 
+def test_batch_q_learning_is_where_q_learning_on_the_seen_actions_converges():
+    data = offline.sample(tangle(), episodes=8)
+    data = data._replace(reward=data.reward - 5)  # So that an unseen action's 0 would win every maximum.
+    q = np.full((6, 3), np.nan)
+    q[data.state, data.action] = 0
+    for _ in range(300):
+        targets = data.reward + 0.9 * ~data.terminated * np.nanmax(q[data.next_state], axis=1)
+        for s, a in set(zip(data.state, data.action, strict=True)):
+            q[s, a] = targets[(data.state == s) & (data.action == a)].mean()
+    assert np.isnan(q[tangle().allowed]).any()
+    np.testing.assert_allclose(offline.batch_q_learning(data, gamma=0.9), q)
+
+
+def test_a_huge_reward_does_not_leak_into_other_episodes():
+    episodes = [[(0, 1e30)], [(1, 1e-9), (2, 1e-9)], [(0, 1e30)]]
+    assert offline.batch_monte_carlo(episodes).tolist() == [1e30, 2e-9, 1e-9]
+
+
+def test_many_states_need_no_square_table():
+    steps = np.arange(100_000)
+    log = {"episode": steps // 4, "state": steps, "reward": steps * 0 + 1, "next_state": steps + 1}
+    data = jt.read_episodes(log | {"terminated": steps % 4 == 3})
+    for v in (offline.batch_td(data), offline.batch_monte_carlo(data, first_visit=True)):
+        np.testing.assert_allclose(v, [*(4 - steps % 4), 0])
+    with pytest.raises(ValueError, match="100,001 states and 100,000 actions"):
+        offline.batch_q_learning(data._replace(action=steps))
+
+
 def test_samples_are_the_episodes_of_the_same_seed():
     data = offline.sample(tangle(), episodes=700, seed=5)
     runs = jt.sweep(tangle(), jt.TD0(), seeds=[5], episodes=700)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
+from tests.offline.logs import A_B, FULL, HEADER, read
 from tests.problems import tangle
 
 GOOD, BAD = [(0, 0, 0), (1, 0, 1)], [(0, 0, 0), (1, 1, -1)]
@@ -42,3 +43,21 @@ def test_steps_that_cannot_have_happened_are_refused():
         jt.replay(jt.Sarsa(), [[(0, 1, 0)]], env=jt.envs.board_example())
     with pytest.raises(ValueError, match="never takes action 1"):
         jt.replay(jt.OffPolicyMonteCarloPrediction(policy=[[1, 0]], target=[0]), [[(0, 1, 0)]])
+
+
+def test_a_log_keeps_its_labels_and_its_probabilities():
+    log, agent = read(FULL), jt.OffPolicyMonteCarloPrediction(target=[0, 1, 0, 0], sampling="ordinary")
+    # NA's first return is −0.75, with weight 1 / (0.25 × 0.5), and its second has weight 0.
+    assert jt.replay(agent, log)["v"][-1].sel(state="NA") == -3
+    with pytest.raises(ValueError, match="Row 4, column behaviour_probability"):
+        jt.replay(agent, read(FULL.replace("0.75", "")))
+
+
+def test_a_log_is_renumbered_to_suit_an_env():
+    env, log = jt.envs.board_example(), read(HEADER.replace("state", "state,action", 1) + "1,1,1,-1,3,true")
+    assert jt.replay(jt.Sarsa(alpha=0.5), log, env=env)["q"][-1].sel(state=1).values.tolist() == [0, -0.5]
+    named = jt.MDP([[[(1.0, 1, 0, False)]], [[(1.0, 1, 0, True)]]], state_names=["B", "A"])
+    assert read(A_B).head(1).numbered_as(named).to_frame()["state"].tolist() == ["A", "B"]
+    assert read(A_B).head(1).numbered_as(named).state.tolist() == [1, 0]
+    with pytest.raises(ValueError, match="state 'A' is not one of the env's"):
+        jt.replay(jt.Sarsa(), read(A_B), env=env)
