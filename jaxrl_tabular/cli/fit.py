@@ -52,7 +52,7 @@ def fit(
 ) -> None:
     """Estimate values from logged episodes, and print them as CSV. NaN means unknown."""
     method, gamma = arguments.choice("method", method, _METHODS), checks.fraction("gamma", gamma)
-    given = {"first_visit": first_visit, "target": target, "behaviour": behaviour}
+    given: dict[str, Any] = {"first_visit": first_visit, "target": target, "behaviour": behaviour}
     given |= {"sampling": sampling, "confidence": confidence, "bootstrap": bootstrap}
     options = {name: value for name, value in given.items() if value is not None}
     for name in sorted(options.keys() - _METHODS[method]):
@@ -97,5 +97,7 @@ def _as_csv(frame: Any) -> str:
             formula = labels.str.match(r"['\s]*[=+\-@＝＋－＠]|[\t\r]") & ~labels.str.fullmatch(r"[+-]\d+(\.\d+)?")
             frame[name] = labels.mask(formula, "'" + labels)
             # Where a spreadsheet splits cells at these, a formula could start in the middle of a label.
-            quoting = csv.QUOTE_NONNUMERIC if labels.str.contains("[;\t\r]").any() else quoting
-    return frame.to_csv(index=False, na_rep="NaN", float_format="%.12g", lineterminator="\n", quoting=quoting)
+            quoting = csv.QUOTE_ALL if labels.str.contains("[;\t\r]").any() else quoting
+    for name in frame.columns.difference(["state", "action"]):
+        frame[name] = [f"{number + 0:.12g}".replace("nan", "NaN") for number in frame[name].tolist()]
+    return frame.to_csv(index=False, lineterminator="\n", quoting=quoting)

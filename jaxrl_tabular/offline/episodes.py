@@ -100,7 +100,7 @@ class Episodes(NamedTuple):
         """With a log's states and actions numbered as in `env`: by its names, or else by labels that are numbers."""
         import pandas as pd
 
-        changes = {}
+        changes: dict[str, Any] = {}
         for kind, size in (("state", env.num_states), ("action", env.num_actions)):
             if (own := getattr(self, f"{kind}_names")) is None:
                 continue

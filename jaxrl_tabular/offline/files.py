@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+# pandas parses into this type without making a Python string of each cell, several times faster than into `str`.
+TEXT = pd.ArrowDtype(pa.string())
 _SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 100
 
@@ -18,10 +21,12 @@ class Wanted(NamedTuple):
     """Attributes:
     headers: for each of our names, the header to look for.
     required: those of our names that must be found.
+    mappable: whether the user can name other headers.
     """
 
     headers: Mapping[str, Any]
     required: Iterable[str]
+    mappable: bool
 
     def among(self, headers: Iterable[Any]) -> dict[str, list[int]]:
         """Where each name could be. Case and punctuation count only where they tell two headers apart."""
@@ -40,10 +45,9 @@ class Wanted(NamedTuple):
             if len(places) > 1:
                 raise ValueError(f"There are {len(places)} columns called {self.headers[name]!r}. Keep only one.")
             if not places and name in self.required:
-                raise ValueError(
-                    f"There is no column {self.headers[name]!r} among {str(headers):.300}. If {name} has another "
-                    f"header, pass columns={{{name!r}: HEADER}}, or --column {name}=HEADER."
-                )
+                hint = f" For another header, pass columns={{{name!r}: HEADER}}, or --column {name}=HEADER."
+                missing = f"There is no column {self.headers[name]!r} among {headers!s:.300}."
+                raise ValueError(missing + hint * self.mappable)
         return {name: places[0] for name, places in found.items() if places}
 
 
@@ -93,7 +97,6 @@ def _series(name: str, values: Any) -> pd.Series:
 
 
 def _parquet(path: Path, wanted: Wanted) -> pd.DataFrame:
-    import pyarrow as pa
     from pyarrow import parquet
 
     headers = parquet.ParquetDataset(path).schema.names
@@ -126,7 +129,7 @@ def _csv(source: Any, wanted: Wanted, encoding: str) -> tuple[pd.DataFrame, str]
     headers, row, separator = max(candidates, key=lambda c: (sum(map(bool, wanted.among(c[0]).values())), len(c[0])))
     places, spare = wanted.places(headers), len(headers)
     # Columns that are not wanted cost a byte a row. A spare one catches rows that have a cell too many.
-    types = dict.fromkeys(range(spare + 1), "S1") | dict.fromkeys(places.values(), "string[pyarrow]")
+    types = dict.fromkeys(range(spare + 1), "S1") | dict.fromkeys(places.values(), TEXT)
     frame = read(sep=separator, skiprows=row, names=list(types), dtype=types, skipinitialspace=True)
     frame.index = pd.RangeIndex(row + 1, row + 1 + len(frame))
     for long in frame.index[frame[spare].to_numpy() != b""][:1]:

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
 _REQUIRED = ("state", "reward", "next_state", "terminated")
 _OPTIONAL = ("action", "truncated", "behaviour_probability", "step")
-# What programs and spreadsheets write for a number that they lack.
-_GAPS = ("nan", "na", "n/a", "null", "none", "inf", "infinity", "#n/a", "#ref!", "#value!", "#div/0!", "#name?")
 
 
 def read_episodes(
@@ -39,7 +37,7 @@ def read_episodes(
         raise TypeError(f"columns must be a dict such as {{'state': 'obs'}}, got {columns!r}.")
     no_ids = columns is not None and columns.get("episode", "") is None
     required, optional = (_REQUIRED, ("episode", *_OPTIONAL)) if no_ids else (("episode", *_REQUIRED), _OPTIONAL)
-    table = Table(source, required, optional, columns, decimal, encoding)
+    table = Table(source, required, optional, columns or {}, decimal, encoding)
     reward, probability = table.numbers("reward"), _probability(table)
     terminated = table.flags("terminated")
     ended = terminated | table.flags("truncated") if "truncated" in table else terminated
@@ -87,8 +85,14 @@ def _arranged(table: "Table", ended: np.ndarray) -> tuple[Any, np.ndarray]:
         order = np.argsort(table.numbers("step"), kind="stable") if "step" in table else slice(None)
         return order, np.append(ended[order][:-1], True)
     episode, ids = table.distinct("episode")
-    if ids.inferred_type == "string":
-        table.refuse(ids.str.lower().isin(_GAPS)[episode], "episode", "the id is missing")
+    if table.separator and (plain := np.asarray(ids.str.fullmatch("[0-9]+"), bool)).mean() >= 0.5:
+        # A spoilt id, such as #N/A, would cut its episode in two.
+        splits = ~ended[:-1] & (np.diff(episode) != 0)
+        for t in np.flatnonzero(~plain[episode] & (np.append(splits, False) | np.append(False, splits)))[:1]:
+            raise ValueError(
+                f"Row {table.rows[t]}, column episode: {name_of(ids, episode[t])} is not a whole number like the other "
+                "ids, and no end flag sets it apart from the row next to it. Correct it, or add a truncated flag."
+            )
     order = np.argsort(episode, kind="stable")
     same = np.diff(episode[order]) == 0
     if "step" in table:

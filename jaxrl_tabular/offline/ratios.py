@@ -27,8 +27,10 @@ def ratios(data: Episodes, target: Any, behaviour: Any) -> np.ndarray:
         raise ValueError(f"{data.where(t)}: the behaviour policy gives the action taken, {action}, probability 0.")
     chance = _table(data, target, "target")[data.state, data.action]
     once = np.unique(data.state * data.num_actions + data.action, return_index=True)[1]
-    covered = np.bincount(data.state[once], chance[once])[data.state]
-    for state in data.state[covered < 1 - checks.ROUNDING][:1]:
+    untried = (1 - np.bincount(data.state[once], chance[once])) * np.bincount(data.state)
+    # Any log misses an action in some rare state. This is about one step in a hundred episodes.
+    if untried.sum() > 0.01 * data.last.sum():
+        state = untried.argmax()
         warnings.warn(
             f"The target policy takes actions that the log never tries, as in state {name_of(data.state_names, state)}."
             " The estimate cannot account for them.",
@@ -41,18 +43,24 @@ def _table(data: Episodes, policy: Any, name: str) -> Any:
     """Sparse `[S, A]` probabilities, in the numbering of `data`."""
     try:
         table = Table(_listed(data, policy), ("state", "action"), ("probability",))
-        table.require("state")
-        table.require("action")
+        for column in table.blank:
+            table.require(column)
         chance = table.numbers("probability") if "probability" in table else np.ones(len(table.rows))
-        table.refuse(~(chance >= 0), "probability", "{} is not a probability", chance)
+        table.refuse(chance < 0, "probability", "{} is not a probability", chance)
     except ValueError as error:
         raise ValueError(f"In the {name} policy: {error}") from None
     ((state,), states), ((action,), actions) = table.labels("state"), table.labels("action")
     totals = np.bincount(state, chance)
     for bad in np.flatnonzero((abs(totals - 1) > checks.ROUNDING) & (totals > 0))[:1]:
         raise ValueError(f"The {name} policy's probabilities in state {name_of(states, bad)} sum to {totals[bad]:g}.")
+    chance = chance / np.where(totals > 0, totals, 1)[state]
     state = places_of(states, _names(data.state_names, data.num_states))[state]
-    action = places_of(actions, _names(data.action_names, data.num_actions))[action]
+    places = places_of(actions, _names(data.action_names, data.num_actions))
+    if name == "target" and data.action_names is not None:
+        for bad in action[(places[action] < 0) & (chance > 0) & np.isin(state, data.state)][:1]:
+            logged = f"{data.action_names[:20].tolist()}"
+            raise ValueError(f"The target policy takes {name_of(actions, bad)}, and the log's actions are {logged}.")
+    action = places[action]
     given = np.bincount(state[state >= 0], chance[state >= 0], data.num_states) > 0
     for bad in data.state[~given[data.state]][:1]:
         raise ValueError(f"The {name} policy has no action for state {name_of(data.state_names, bad)}.")

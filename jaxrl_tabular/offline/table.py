@@ -20,7 +20,7 @@ class Table:
     """Each column can be taken once, which frees its text.
 
     Args:
-        columns: the header of each of our names that has another, or `None` to do without it.
+        columns: the header of each of our names that has another, or `None` to do without it; if users can say.
         decimal: the decimal mark, if the numbers do not show it.
     """
 
@@ -37,9 +37,15 @@ class Table:
         # A header that the user gave to one name is no longer that of another.
         headers = {name: name for name in required + optional if name in required or name not in given.values()} | given
         headers = {name: name if header is None and name in required else header for name, header in headers.items()}
-        wanted = files.Wanted({name: h for name, h in headers.items() if h is not None}, {*required, *given})
+        wanted = files.Wanted(
+            {name: h for name, h in headers.items() if h is not None}, {*required, *given}, columns is not None
+        )
         self.decimal = decimal and checks.one_of("decimal mark", decimal, ".,")
         frame, self.separator = files.load(source, wanted, encoding)
+        for name, cells in frame.items():
+            if cells.dtype == object and len(cells) and isinstance(cells.iloc[0], list | np.ndarray):
+                # Parquet stores a tuple as a list.
+                frame[name] = cells.map(lambda cell: tuple(np.ravel(cell).tolist()), na_action="ignore")
         blank = {name: (cells.isna() | (cells == "")).to_numpy(bool, na_value=True) for name, cells in frame.items()}
         kept = ~np.logical_and.reduce(list(blank.values()))
         if not kept.any():
@@ -69,7 +75,7 @@ class Table:
         elif is_numeric_dtype(cells):
             values = cells.to_numpy(np.float64, na_value=np.nan, copy=True)
         else:
-            text = self._with_points(name, cells.astype("string[pyarrow]").mask(blank))
+            text = self._with_points(name, (cells if self.separator else cells.astype("string[pyarrow]")).mask(blank))
             try:
                 numbers = text.astype("float64[pyarrow]")
             except ValueError:
@@ -132,7 +138,7 @@ class Table:
         try:
             codes, kinds = pd.factorize(cells.mask(blank) if blank.any() else cells)
         except TypeError:
-            raise TypeError(f"Column {name} must hold labels such as text, numbers or tuples, not arrays.") from None
+            raise TypeError(f"Column {name} must hold labels such as text, numbers or tuples.") from None
         return codes, kinds.astype(kinds.categories.dtype) if isinstance(kinds, pd.CategoricalIndex) else kinds
 
 

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -67,6 +70,12 @@ def test_many_states_need_no_square_table():
         np.testing.assert_allclose(v, [*(4 - steps % 4), 0])
     with pytest.raises(ValueError, match="100,001 states and 100,000 actions"):
         offline.batch_q_learning(data._replace(action=steps))
+
+
+def test_the_study_improves_on_the_logged_policy(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "scripts/improve_from_a_log.py"))
+    first, *_, last = (line.split() for line in capsys.readouterr().out.splitlines()[1:])
+    assert float(first[2]) < float(first[-1]) < float(first[4]) < float(last[-1])
 
 
 def test_samples_are_the_episodes_of_the_same_seed():

@@ -109,6 +109,7 @@ def test_what_is_missing_is_named():
         (read(FULL), {"target": {"NA": "left"}}, "no action for state '007'"),
         (read(FULL), {"target": target | {"NA": {"left": 0.5}}}, "state 'NA' sum to 0.5"),
         (read(FULL), {"target": target | {"NA": {"left": 2, "right": -1}}}, "target policy.*-1.0 is not a prob"),
+        (read(FULL), {"target": target | {"NA": "Left"}}, "takes 'Left', and the log's actions are"),
         (read(FULL), {"target": [0, 0]}, "4 states, and the array 2"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -71,7 +71,7 @@ SAVED = {
     "index and quotes": CLEAN.to_csv(quoting=1),
     "accents typed in two ways": FULL.replace("ö", "o\u0308", 1),
     "minus sign": FULL.replace("-", "−"),
-    "interleaved": CLEAN.iloc[[0, 2, 4, 3 - 2, 3]].to_csv(),
+    "interleaved": CLEAN.iloc[[0, 2, 4, 1, 3]].to_csv(),
     "unsorted with steps": CLEAN.assign(step=[9, 10, 0, 1, 0]).iloc[[1, 3, 4, 0, 2]].to_csv(),
     "id used again": CLEAN.assign(episode=[1, 1, 2, 2, 1], step=[0, 1, 0, 1, 0]).to_csv(),
 }
@@ -137,6 +137,12 @@ def test_labels_of_any_type(labels):
     assert offline.certainty_equivalent(log).state_names == tuple(labels)
 
 
+def test_tuples_come_back_from_parquet(tmp_path):
+    log = {"episode": [0], "state": [(0, 1)], "reward": [2], "next_state": [(1, 1)], "terminated": [True]}
+    pd.DataFrame(log).to_parquet(tmp_path / "log.parquet")
+    assert offline.batch_td(jt.read_episodes(tmp_path / "log.parquet")).to_dict() == {(0, 1): 2, (1, 1): 0}
+
+
 def test_whole_numbers_with_gaps_stay_whole(tmp_path):
     frame = pd.DataFrame({"episode": 0, "state": [5, 1], "reward": 1, "next_state": [1, None], "terminated": [0, 1]})
     frame.to_parquet(tmp_path / "log.parquet")
@@ -175,10 +181,11 @@ BROKEN = [
     (FULL.replace("b,Köln", "b,Bonn"), "Row 4 leads to 'Köln', but its episode goes on in row 5 from 'Bonn'"),
     (FULL.replace("007,false,false", "007,true,false"), "Row 3: episode 'a' goes on after it ended in row 2"),
     (CLEAN.iloc[[1, 2, 0, 3]].to_csv(), "Row 4: episode 'a' goes on"),
-    (A_B.replace("1,A", "#N/A,A"), "Row 2, column episode: the id is missing"),
+    (A_B.replace("1,A", "#N/A,A"), "Row 2, column episode: '#N/A' is not a whole number"),
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Length of header")
 @pytest.mark.parametrize(("text", "message"), BROKEN, ids=[message for _, message in BROKEN])
 def test_what_is_broken_is_named(text, message):
     with pytest.raises(ValueError, match=message):
