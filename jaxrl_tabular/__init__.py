@@ -4,26 +4,39 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_tabular import envs, metrics, offline, policies, schedules, updates
+from jaxrl_tabular.agents.agent import Agent, Control, Prediction
 from jaxrl_tabular.agents.bandit import Bandit
 from jaxrl_tabular.agents.monte_carlo import MonteCarloControl, MonteCarloES, MonteCarloPrediction
 from jaxrl_tabular.agents.n_step import NStepExpectedSarsa, NStepSarsa, NStepTD, TreeBackup
 from jaxrl_tabular.agents.off_policy_monte_carlo import OffPolicyMonteCarloControl, OffPolicyMonteCarloPrediction
+from jaxrl_tabular.agents.synchronous import Synchronous
 from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.engine.explaining import explain
 from jaxrl_tabular.engine.single import run
+from jaxrl_tabular.envs.arrays import from_arrays
+from jaxrl_tabular.envs.custom import CustomEnv
+from jaxrl_tabular.envs.functions import from_function
+from jaxrl_tabular.envs.gymnax_envs import from_gymnax
 from jaxrl_tabular.envs.mdp import MDP
-from jaxrl_tabular.envs.toy_text import from_gymnasium
+from jaxrl_tabular.envs.toy_text import from_gymnasium, to_gymnasium
 from jaxrl_tabular.offline.replaying import replay
 from jaxrl_tabular.sweeps.sweep import sweep
 from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
-    from jaxrl_tabular import dp, plot, stats
+    from jaxrl_tabular import dp, plot, stats, testing
 
 __all__ = [
     "MDP",
     "TD0",
+    "Agent",
     "Bandit",
+    "Buffer",
+    "Control",
+    "CustomEnv",
     "DoubleQLearning",
     "ExpectedSarsa",
     "MonteCarloControl",
@@ -34,14 +47,21 @@ __all__ = [
     "NStepTD",
     "OffPolicyMonteCarloControl",
     "OffPolicyMonteCarloPrediction",
+    "Prediction",
     "QLearning",
     "Sarsa",
+    "Synchronous",
     "Transition",
     "TreeBackup",
     "__version__",
     "dp",
     "envs",
+    "explain",
+    "field",
+    "from_arrays",
+    "from_function",
     "from_gymnasium",
+    "from_gymnax",
     "metrics",
     "offline",
     "plot",
@@ -51,12 +71,14 @@ __all__ = [
     "schedules",
     "stats",
     "sweep",
+    "testing",
+    "to_gymnasium",
     "updates",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # These load SciPy, xarray and matplotlib, so they wait until they are used.
-    if name in ("dp", "plot", "stats"):
+    if name in ("dp", "plot", "stats", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
