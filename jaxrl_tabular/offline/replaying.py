@@ -19,6 +19,7 @@ from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.engine.state import Run, Seed
 from jaxrl_tabular.envs.env import Env, Step
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.envs.names import coordinate
 from jaxrl_tabular.offline.episodes import Episodes
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def replay(
     tables, *times = map(np.array, zip(*rows, strict=True))
     dims = ("update", "state", "action")[: tables.ndim]
     coords: dict[str, Any] = {dim: np.arange(size) for dim, size in zip(dims, tables.shape, strict=True)}
-    coords |= {dim: np.array(names) for dim in dims[1:] if (names := getattr(data, f"{dim}_names")) is not None}
+    coords |= {dim: coordinate(names) for dim in dims[1:] if (names := getattr(data, f"{dim}_names")) is not None}
     return xr.Dataset(
         {agent.table_name: (dims, tables)}, coords | {"episode": ("update", times[0]), "step": ("update", times[1])}
     )
