@@ -22,6 +22,7 @@ from jaxrl_tabular.envs.functions import from_function
 from jaxrl_tabular.envs.gymnax_envs import from_gymnax
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.toy_text import from_gymnasium, to_gymnasium
+from jaxrl_tabular.offline.logs import read_episodes
 from jaxrl_tabular.offline.replaying import replay
 from jaxrl_tabular.sweeps.sweep import sweep
 from jaxrl_tabular.version import __version__
@@ -66,6 +67,7 @@ __all__ = [
     "offline",
     "plot",
     "policies",
+    "read_episodes",
     "replay",
     "run",
     "schedules",

@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from jaxrl_tabular.cli.fit import fit
 from jaxrl_tabular.cli.gallery import list_all, reproduce
 from jaxrl_tabular.cli.plot import plot
 from jaxrl_tabular.cli.solve import solve
@@ -14,6 +15,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(sweep)
 app.command()(solve)
 app.command()(plot)
+app.command()(fit)
 app.command()(reproduce)
 app.command("list")(list_all)
 
