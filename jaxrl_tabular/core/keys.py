@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.random import define_prng_impl
+from jax.typing import ArrayLike
 
 from jaxrl_tabular.core.tables import MAX_UNROLLED
 
@@ -41,7 +42,7 @@ def _split(key: Array, shape: tuple[int, ...], **_: None) -> Array:
     return _for_each(shape, lambda counter: jnp.stack(_derived(key, counter, 1 << 30)))
 
 
-def _fold_in(key: Array, data: Array) -> Array:
+def _fold_in(key: Array, data: ArrayLike) -> Array:
     return jnp.stack(_derived(key, jnp.asarray(data, np.uint32), 2 << 30))
 
 

@@ -29,7 +29,7 @@ def explain(env: Env, agent: Agent, **options: Any) -> Explanation:
     >>> print(explain(jt.envs.cliff_walking(), jt.QLearning()))
     scalar: every operation of a step fits in one CPU kernel.
     """
-    length = {} if options.keys() & {"episodes", "steps"} else {"steps": 10**6}
+    length: dict[str, Any] = {} if options.keys() & {"episodes", "steps"} else {"steps": 10**6}
     job = Job(env=env, agent=agent, **requested(**options | length)).prepared().typed()
     if job.plan.strategy != "scalar":
         why = "it was asked for." if options.get("strategy") else "the default device is an accelerator."

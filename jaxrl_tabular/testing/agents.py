@@ -41,8 +41,9 @@ def stops_at_termination(trial: Trial) -> None:
         table = env.outcomes
         elsewhere = table._replace(next_state=np.where(table.terminated, env.start.argmax(), table.next_state))
         moved = MDP(elsewhere, start=env.start, gamma=env.gamma, time_limit=env.time_limit, mask=env.mask)
+        usual, redirected = (x.sweep()[trial.agent.table_name] for x in (trial, trial._replace(env=moved)))
         require(
-            np.array_equal(*(x.sweep()[trial.agent.table_name] for x in (trial, trial._replace(env=moved)))),
+            np.array_equal(usual, redirected),
             "The state that an episode terminates in changes what is learned. Bootstrap with transition.discount.",
         )
 

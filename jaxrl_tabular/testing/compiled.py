@@ -22,7 +22,7 @@ def compilations() -> Iterator[list[str]]:
     """Lists the name of every function that XLA compiles meanwhile, on any thread."""
     seen: list[str] = []
 
-    def listener(event: str, duration: float, **details: Any) -> None:
+    def listener(event: str, duration_secs: float, **details: Any) -> None:
         if event.endswith("backend_compile_duration"):
             seen.append(details.get("fun_name", ""))
 

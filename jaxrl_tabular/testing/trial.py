@@ -54,7 +54,8 @@ class Trial(NamedTuple):
         return {"episodes" if self.env.time_limit else "steps": 30, "record": [self.agent.table_name]}
 
     def sweep(self, **options: Any) -> "xr.Dataset":
-        return sweep(self.env, self.agent, **{"seeds": LANES, "strategy": "scalar"} | self.options | options)
+        defaults: dict[str, Any] = {"seeds": LANES, "strategy": "scalar"}
+        return sweep(self.env, self.agent, **defaults | self.options | options)
 
 
 def require(condition: Any, failure: str) -> None:
