@@ -10,7 +10,7 @@ from statistics import geometric_mean, median
 import jax
 import numba
 
-from benchmarks import families, figures, learners, logs, processes
+from benchmarks import families, figures, learners, logs, processes, scale
 from benchmarks.race import Report
 from jaxrl_tabular.engine.workers import default_workers
 
@@ -74,6 +74,7 @@ def gallery(report):
 PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick, learner_families, dp, gallery)}
 PARTS["figures"] = figures.part
 PARTS["logs"] = logs.part
+PARTS["scale"] = scale.part
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--quick", action="store_true", help="only the check for silent slowdowns, in under a minute")

@@ -29,6 +29,7 @@ from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
     from jaxrl_tabular import dp, plot, stats, testing
+    from jaxrl_tabular.cli.experiment import read_experiment
 
 __all__ = [
     "MDP",
@@ -68,6 +69,7 @@ __all__ = [
     "plot",
     "policies",
     "read_episodes",
+    "read_experiment",
     "replay",
     "run",
     "schedules",
@@ -83,4 +85,6 @@ def __getattr__(name: str) -> Any:
     # These load SciPy, xarray and matplotlib, so they wait until they are used.
     if name in ("dp", "plot", "stats", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "read_experiment":
+        return importlib.import_module(f"{__name__}.cli.experiment").read_experiment
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -39,9 +39,9 @@ Options = Annotated[
 Force = Annotated[bool, Option("--force", help="Overwrite existing files.")]
 
 
-def problem(name: str, options: Iterable[str]) -> Env:
+def problem(name: str, options: Iterable[str] | dict[str, Any]) -> Env:
     """A catalogue name, a text map's file or a Gymnasium id, with `KEY=VALUE` options for its constructor."""
-    settings = {key: value(text) for key, text in assignments(options).items()}
+    settings = dict(options) if isinstance(options, dict) else {k: value(x) for k, x in assignments(options).items()}
     if known := _spelt_like(name, jt.envs.CATALOGUE):
         make = jt.envs.CATALOGUE[known]
         for key in settings:

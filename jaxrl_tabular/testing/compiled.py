@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.engine.backlog import Backlog
 from jaxrl_tabular.engine.explaining import explain
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
@@ -48,8 +49,8 @@ def check_speed(agent: Agent, env: Env | None = None) -> None:
 
 
 def _copies_in_loops(job: Job) -> list[str]:
-    group = workers.Group({0: job}, np.arange(LANES), 1, jax.devices()[0])
-    chunk, lanes = group.chunk(0, LANES)[2], [LANES] * (job.plan.strategy == "vmap")
+    group = workers.Group([job], range(LANES), Backlog([range(LANES)]), 1, jax.devices()[:1])
+    chunk, lanes = group.chunk(np.arange(LANES), jax.devices()[0]), [LANES] * (job.plan.strategy == "vmap")
     if lanes:
         lowered = chunks._advance_all.lower(chunk, chunks._start_all.eval_shape(chunk), np.int32(1))
     else:

@@ -164,8 +164,8 @@ def test_no_table_is_copied_inside_the_loop(name, strategy):
     """A copy on each step changes no result, and makes a large problem a hundred times slower."""
     agent = AGENTS[name][0]
     job = Job(env=ENV, agent=agent, **requested(EPISODES, record=[agent.table_name], strategy=strategy)).prepared()
-    group = workers.Group({0: job}, np.arange(8), 1, jax.devices()[0])
-    chunk = group.chunk(0, 8)[2]
+    group = workers.Group([job], range(8), workers.Backlog([range(8)]), 1, jax.devices()[:1])
+    chunk = group.chunk(np.arange(8), jax.devices()[0])
     if strategy == "scalar":
         batcher = chunks.OneAfterAnother(group.shapes)
         batcher.begin(chunk)
