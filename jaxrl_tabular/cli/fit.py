@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import jaxrl_tabular as jt
 from jaxrl_tabular.cli import arguments, files
-from jaxrl_tabular.core import checks
+from jaxrl_tabular.core import checks, spreadsheets
 from jaxrl_tabular.offline import batch
 from jaxrl_tabular.offline.importance import SAMPLING
 
@@ -94,8 +94,7 @@ def _as_csv(frame: Any) -> str:
     for name in frame.columns.intersection(["state", "action"]):
         if frame[name].dtype.kind not in "iuf":
             labels = frame[name].astype(str)
-            formula = labels.str.match(r"['\s]*[=+\-@＝＋－＠]|[\t\r]") & ~labels.str.fullmatch(r"[+-]\d+(\.\d+)?")
-            frame[name] = labels.mask(formula, "'" + labels)
+            frame[name] = labels.map(spreadsheets.as_text)
             # Where a spreadsheet splits cells at these, a formula could start in the middle of a label.
             quoting = csv.QUOTE_ALL if labels.str.contains("[;\t\r]").any() else quoting
     for name in frame.columns.difference(["state", "action"]):

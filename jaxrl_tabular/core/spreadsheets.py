@@ -1,6 +1,11 @@
 """Writing users' text where a spreadsheet may open it."""
 
+import re
+
+_FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
 
 def as_text(label: str) -> str:
     """With an apostrophe in front, if a spreadsheet would run it as a formula."""
-    return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) or label.startswith(("\t", "\r")) else label
+    return f"'{label}" if _FORMULA.match(label) and not _NUMBER.fullmatch(label) else label

@@ -79,6 +79,7 @@ def alike(jobs: Sequence[Job], spans: Iterable[range], seeds: int) -> list[Backl
     groups: dict[Any, list[range]] = {}
     for span in spans:
         leaves, structure = jax.tree.flatten(jobs[span.start // seeds])
-        arrays = tuple(id(leaf) for leaf in leaves if getattr(leaf, "ndim", 0))
+        # By type too, or a 0.5 beside a 1 would be taken for an integer.
+        arrays = tuple(id(leaf) if getattr(leaf, "ndim", 0) else type(leaf) for leaf in leaves)
         groups.setdefault((structure, arrays), []).append(span)
     return [Backlog(spans) for spans in groups.values()]

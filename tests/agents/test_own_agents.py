@@ -14,7 +14,8 @@ OPTIONS = {"seeds": 8, "episodes": 30, "record": ["q"]}
 
 class Own(jt.Control):
     alpha: float = 0.1
-    scale: float = 1
+    scale: object = 1
+    unused: float = 1
     mistake: str = ""
 
     def update(self, q, t, last, rng):
@@ -25,7 +26,7 @@ class Own(jt.Control):
         return {"no rng": q, "shape": (rng, q[0])}.get(self.mistake, (rng, q))
 
 
-def test_a_float_field_takes_whole_numbers_fractions_and_schedules():
+def test_a_field_takes_whole_numbers_fractions_and_schedules():
     own = jt.sweep(ENV, Own(), grid={"scale": [1, 0.5]}, **OPTIONS)["q"]
     np.testing.assert_allclose(
         own, jt.sweep(ENV, jt.QLearning(), grid={"alpha": [0.1, 0.05]}, **OPTIONS)["q"], atol=1e-5
@@ -33,8 +34,8 @@ def test_a_float_field_takes_whole_numbers_fractions_and_schedules():
     fading = optax.linear_schedule(1.0, 0.0, 100)
     own, ours = (jt.sweep(ENV, kind(alpha=fading), **OPTIONS)["q"] for kind in (Own, jt.QLearning))
     np.testing.assert_allclose(own, ours, atol=1e-5)
-    with pytest.raises(ValueError, match="scale must be finite"):
-        Own(scale=np.nan)
+    with pytest.raises(ValueError, match="unused must be finite"):
+        Own(unused=np.nan)
 
 
 def test_a_subclass_changes_a_default_and_keeps_its_check():

@@ -161,9 +161,9 @@ def test_bad_input_is_refused_before_anything_compiles(options, message, compila
 
 def test_results_tell_the_statistics_what_their_numbers_cannot():
     agents = {"Sarsa": jt.Sarsa(), "n-step": jt.NStepSarsa()}
-    runs = jt.sweep(jt.envs.random_walk(), agents, grid={"n": [2], "gamma": [1]}, seeds=4, episodes=5, every=3)
+    runs = jt.sweep(jt.envs.random_walk(), agents, grid={"agent.n": [2], "gamma": [1]}, seeds=4, episodes=5, every=3)
     curve = runs["episode_return"]
     np.testing.assert_allclose(jt.stats.auc(runs), (3 * curve[..., 0] + 2 * curve[..., 1]) / 5, rtol=1e-6)
     best = jt.stats.tune(runs).best
     assert best["mean"].dims == ("agent", "gamma")
-    np.testing.assert_equal(best["n"].values, [[np.nan], [2]])
+    np.testing.assert_equal(best["agent.n"].values, [[np.nan], [2]])
