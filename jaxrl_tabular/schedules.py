@@ -20,7 +20,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.pytree import Pytree, field
 
-__all__ = ["Exponential", "Linear", "Polynomial"]
+__all__ = ["Exponential", "Linear", "Polynomial", "RescaledLinear"]
 
 # A number, an optax schedule or a `Schedule`. Inside an agent's methods, a number.
 Rate = Any
@@ -34,8 +34,12 @@ class Clock(NamedTuple):
     visit: Any = None
 
 
+def _clock(name: str, value: Any) -> str:
+    return checks.one_of("clock", value, Clock._fields)
+
+
 class Schedule(Pytree, abc.ABC):
-    by: str = field(default="step", static=True, check=lambda name, value: checks.one_of("clock", value, Clock._fields))
+    by: str = field(default="step", static=True, check=_clock)
 
     @abc.abstractmethod
     def at(self, count: Count, dtype: DTypeLike) -> Array:
@@ -89,6 +93,16 @@ class Polynomial(Fade):
 
     def remaining(self, count: Array) -> Array:
         return jnp.exp(-self.power * jnp.log(1 + count * (1 / self.scale)))
+
+
+class RescaledLinear(Fade):
+    """With 1 / (1 + (1 − `gamma`) count) to go: 1/N stretched over the horizon (Wainwright, 2019), by visit."""
+
+    by: str = field(default="visit", static=True, check=_clock)
+    gamma: float = field(check=checks.fraction)
+
+    def remaining(self, count: Array) -> Array:
+        return 1 / (1 + (1 - self.gamma) * count)
 
 
 class ByStep(Schedule):

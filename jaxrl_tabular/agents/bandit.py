@@ -1,15 +1,21 @@
-"""The action-value method of Sutton and Barto's chapter 2."""
+"""The action-value methods of Sutton and Barto's chapter 2."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl_tabular import schedules
-from jaxrl_tabular.agents.agent import Control, Spec
+from jaxrl_tabular.agents.agent import Agent, Control, Spec
 from jaxrl_tabular.agents.estimates import Estimates
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.precision import one_more
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import read, write
 from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.policies import GREEDY, Policy
 
 
 class Bandit(Control):
@@ -31,3 +37,47 @@ class Bandit(Control):
 
     def update(self, estimates: Estimates, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Estimates]:
         return rng, estimates.learn((t.state, t.action), t.reward, self.alpha)
+
+
+class Pulls(NamedTuple):
+    """The estimates, and how often each action and each state has come up."""
+
+    estimates: Estimates
+    counts: Array
+    totals: Array
+
+
+class UCBBandit(Agent):
+    """Takes each action once, and then the one with the highest Q + `c` √(ln t / N) (§2.7). Each state has its own t.
+
+    For rewards in [0, 1], `c` = √2 is UCB1 (Auer, Cesa-Bianchi and Fischer, 2002).
+
+    Attributes:
+        alpha: a step size, or `None` for sample averages.
+    """
+
+    counts_updates: ClassVar[bool] = True
+
+    c: float = field(default=2.0, check=checks.not_negative)
+    alpha: schedules.Rate = field(default=None, check=schedules.fraction)
+
+    @property
+    def behaviour(self) -> Policy:
+        return GREEDY
+
+    def start(self, spec: Spec) -> Pulls:
+        q = super().start(spec)
+        return Pulls(Estimates.start(q, self.alpha), jnp.zeros(q.shape, np.uint32), jnp.zeros(len(q), np.uint32))
+
+    def table(self, state: Pulls) -> Array:
+        return state.estimates.table
+
+    def row(self, state: Pulls, observation: Array, mask: Array) -> Array:
+        q = read(self.table(state), observation)
+        counts, earlier = (read(table, observation).astype(q.dtype) for table in (state.counts, state.totals))
+        return jnp.where(counts > 0, q + self.c * jnp.sqrt(jnp.log(earlier + 1) / counts), np.inf)
+
+    def update(self, state: Pulls, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Pulls]:
+        entry = t.state, t.action
+        counts, totals = (write(x, t.entry(x), one_more(read(x, *t.entry(x)))) for x in (state.counts, state.totals))
+        return rng, Pulls(state.estimates.learn(entry, t.reward, self.alpha), counts, totals)

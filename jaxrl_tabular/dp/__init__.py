@@ -3,6 +3,7 @@
 A policy is `[S]` actions or `[S, A]` probabilities. Only `expected_return` heeds the time limit.
 """
 
+from jaxrl_tabular.dp.average import Gain, gain, optimal_gain
 from jaxrl_tabular.dp.control import (
     best_epsilon_soft,
     modified_policy_iteration,
@@ -23,6 +24,7 @@ from jaxrl_tabular.dp.returns import expected_return
 from jaxrl_tabular.dp.solution import Solution
 
 __all__ = [
+    "Gain",
     "Solution",
     "action_values",
     "bellman_expectation",
@@ -31,9 +33,11 @@ __all__ = [
     "epsilon_greedy",
     "evaluate",
     "expected_return",
+    "gain",
     "greedy",
     "iterative_evaluation",
     "modified_policy_iteration",
+    "optimal_gain",
     "policy_iteration",
     "solve",
     "uniform",

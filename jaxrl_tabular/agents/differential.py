@@ -1,0 +1,92 @@
+"""Control for the long-run reward per step."""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_tabular import updates
+from jaxrl_tabular.agents.agent import Spec
+from jaxrl_tabular.agents.temporal_difference import QLearning
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.precision import Sum
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.envs.bandits import Testbed
+from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.envs.garnets import Garnet
+from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.updates.targets import nudge
+
+
+class Differential(NamedTuple):
+    """Attributes:
+    rate: the estimate of the reward per step.
+    held, held_alpha: the last step and its step size if it terminated, or else a step size of 0.
+    """
+
+    q: Array
+    rate: Sum
+    held: Any = None
+    held_alpha: Any = None
+
+
+class DifferentialQLearning(QLearning):
+    """Learns the best reward per step, and action values relative to it. It ignores gamma.
+
+    Wan, Naik and Sutton (2021), "Learning and planning in average-reward Markov decision processes". A step that
+    terminates leads to the next episode's first state, so it is learned from one step late.
+
+    Attributes:
+        eta: the step size of the reward rate, as a multiple of `alpha`.
+    """
+
+    eta: float = field(default=0.1, check=checks.positive)
+    _restarts: bool = field(default=True, static=True, init=False)
+
+    def prepared(self, env: Env) -> Self:
+        if not isinstance(env, MDP) or checks.is_traced(env):
+            return self._with(_restarts=not isinstance(env, Garnet | Testbed))
+        table = env.outcomes
+        restarts = bool((table.terminated & (table.probability > 0) & env.allowed.ravel()[table.pair]).any())
+        if restarts and env.time_limit and env.gamma == 0:
+            raise ValueError("At gamma 0, a time limit looks like termination. Use any other gamma; it plays no part.")
+        return self._with(_restarts=restarts)
+
+    @property
+    def updates_one_entry(self) -> bool:
+        return not self._restarts
+
+    def truth(self, env: MDP) -> np.ndarray:
+        """Differential values, shifted to agree with what every update keeps true: rate = eta Σ (Q − init)."""
+        from jaxrl_tabular import dp
+
+        if checks.is_traced(self.eta, self.init):
+            raise TypeError("The true values depend on eta and init, which are traced. Give metrics.Error(truth=...).")
+        best, learned = dp.optimal_gain(env), env.live[:, None] & env.allowed
+        return best.q + best.rate / self.eta / learned.sum() + (self.init - best.q)[learned].mean()
+
+    def start(self, spec: Spec) -> Differential:
+        state = Differential(super().start(spec), Sum.zero(spec.dtype))
+        blank = Transition.blank(spec.num_actions, spec.dtype).keeping()
+        return state._replace(held=blank, held_alpha=blank.reward) if self._restarts else state
+
+    def table(self, state: Differential) -> Array:
+        return state.q
+
+    def update(self, state: Any, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
+        alpha = jnp.asarray(self.alpha, state.q.dtype)
+        if self._restarts:
+            state = self._learn(state, state.held._replace(next_state=t.state, next_mask=t.mask), state.held_alpha)
+            terminated = last & (t.discount == 0)
+            state = state._replace(held=t.keeping(), held_alpha=jnp.where(terminated, alpha, 0))
+            alpha = jnp.where(terminated, 0, alpha)
+        return rng, self._learn(state, t, alpha)
+
+    def _learn(self, state: Differential, t: Transition, alpha: Array) -> Differential:
+        # A state that is never acted in allows no action, and its error is not finite.
+        error = jnp.where(alpha > 0, updates.differential_q_learning_error(state.q, t, state.rate.value), 0)
+        q = nudge(state.q, (t.state, t.action), error, alpha)
+        return state._replace(q=q, rate=state.rate.plus(self.eta * alpha * error))
