@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.schedules import Exponential, Linear, Polynomial
+from jaxrl_tabular.schedules import Exponential, Linear, Polynomial, RescaledLinear
 from tests.problems import corridor
 
 
@@ -12,6 +12,7 @@ from tests.problems import corridor
         (Linear(end=0.2, over=4), [1, 0.6, 0.2, 0.2]),
         (Exponential(start=0.5, half_life=2), [0.5, 0.25, 0.125, 0.0625]),
         (Polynomial(power=2, scale=2), [1, 1 / 4, 1 / 9, 1 / 16]),
+        (RescaledLinear(gamma=0.75), [1, 1 / 1.5, 1 / 2, 1 / 2.5]),
     ],
 )
 def test_values(schedule, expected):

@@ -40,11 +40,13 @@ class Bandit(Control):
 
 
 class Pulls(NamedTuple):
-    """The estimates, and how often each action and each state has come up."""
+    """How often each action and each state has come up, and the bonus's factors: 1/√N (0 if untried) and c √ln t."""
 
     estimates: Estimates
     counts: Array
     totals: Array
+    widths: Array
+    scales: Array
 
 
 class UCBBandit(Agent):
@@ -67,17 +69,19 @@ class UCBBandit(Agent):
 
     def start(self, spec: Spec) -> Pulls:
         q = super().start(spec)
-        return Pulls(Estimates.start(q, self.alpha), jnp.zeros(q.shape, np.uint32), jnp.zeros(len(q), np.uint32))
+        counts = jnp.zeros(q.shape, np.uint32)
+        return Pulls(Estimates.start(q, self.alpha), counts, counts[:, 0], jnp.zeros_like(q), jnp.zeros_like(q[:, 0]))
 
     def table(self, state: Pulls) -> Array:
         return state.estimates.table
 
     def row(self, state: Pulls, observation: Array, mask: Array) -> Array:
-        q = read(self.table(state), observation)
-        counts, earlier = (read(table, observation).astype(q.dtype) for table in (state.counts, state.totals))
-        return jnp.where(counts > 0, q + self.c * jnp.sqrt(jnp.log(earlier + 1) / counts), np.inf)
+        q, widths, scale = (read(table, observation) for table in (self.table(state), state.widths, state.scales))
+        return jnp.where(widths > 0, q + scale * widths, np.inf)
 
     def update(self, state: Pulls, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Pulls]:
-        entry = t.state, t.action
-        counts, totals = (write(x, t.entry(x), one_more(read(x, *t.entry(x)))) for x in (state.counts, state.totals))
-        return rng, Pulls(state.estimates.learn(entry, t.reward, self.alpha), counts, totals)
+        count, total = (one_more(read(table, *t.entry(table))) for table in (state.counts, state.totals))
+        n, time = count.astype(state.widths.dtype), total.astype(state.widths.dtype) + 1
+        records = zip(state[1:], (count, total, 1 / jnp.sqrt(n), self.c * jnp.sqrt(jnp.log(time))), strict=True)
+        estimates = state.estimates.learn((t.state, t.action), t.reward, self.alpha)
+        return rng, Pulls(estimates, *(write(table, t.entry(table), x) for table, x in records))

@@ -1,6 +1,6 @@
 """Exploration by upper confidence bounds, over the finite horizon H that the env's time limit gives."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,13 +25,15 @@ class Optimistic(Agent):
     """Greedy in `state.q[state.stage]`, where `q` is `[H, S, A]`. It reports the table of the first stage.
 
     Attributes:
-        bonus: scales the bonus, in place of the paper's constant and logarithm.
+        bonus: scales the bonus, in place of the paper's constant and logarithm. By default `default_bonus`.
         min_reward, max_reward: bounds on the rewards, noise aside. By default 0 and 1, widened to fit the env's table.
         init: by default the most that an episode could return, H × `max_reward`.
     """
 
+    default_bonus: ClassVar[float]
+
     init: Any = field(default=None, check=checks.finite)
-    bonus: float = field(default=0.1, check=checks.not_negative)
+    bonus: Any = field(default=None, check=checks.not_negative)
     min_reward: Any = field(default=None, check=lambda name, value: checks.number(name, value, high=0))
     max_reward: Any = field(default=None, check=checks.not_negative)
     _horizon: int = field(default=0, static=True, init=False)
@@ -60,7 +62,8 @@ class Optimistic(Agent):
                 raise ValueError(f"The env has rewards from {least:g} to {most:g}. Widen min_reward and max_reward.")
         elif low is None or high is None:
             raise ValueError(f"{name} cannot read this env's rewards before the run. Give min_reward and max_reward.")
-        return self._with(_horizon=env.time_limit, min_reward=low, max_reward=high)
+        bonus = self.default_bonus if self.bonus is None else self.bonus
+        return self._with(_horizon=env.time_limit, bonus=bonus, min_reward=low, max_reward=high)
 
     def truth(self, env: MDP) -> np.ndarray:
         from jaxrl_tabular import dp
@@ -93,6 +96,8 @@ class UCBQLearning(Optimistic):
 
     Jin, Allen-Zhu, Bubeck and Jordan (2018), "Is Q-learning provably efficient?", Algorithm 1 (UCB-Hoeffding).
     """
+
+    default_bonus: ClassVar[float] = 0.01
 
     def start(self, spec: Spec) -> Stages:
         q = self.first_tables(spec)

@@ -91,11 +91,14 @@ class SpeedyQLearning(QLearning):
     Azar, Munos, Ghavamzadeh and Kappen (2011), "Speedy Q-learning". The paper updates every entry in each round, and
     under `Synchronous` this is its algorithm. Along a trajectory, an entry of the next state counts as changed only if
     it has been updated since this one was, or equally often. Passing one change on at every visit would diverge.
+
+    Attributes:
+        alpha: a step size, or `None` for the paper's: 1/n at an entry's n-th update.
     """
 
     counts_updates: ClassVar[bool] = True
 
-    alpha: schedules.Rate = field(default=Polynomial(by="visit"), check=schedules.fraction)
+    alpha: schedules.Rate = field(default=None, check=schedules.fraction)
 
     def start(self, spec: Spec) -> Momentum:
         q = super().start(spec)
@@ -110,14 +113,19 @@ class SpeedyQLearning(QLearning):
         value, _, then, count = (read(table, *entry) for table in tables)
         row, previous, updated, counts = (read(table, t.next_state) for table in tables)
         changed = (updated > then) | (counts == count)
-        q = speedy_step(state.q, t, _after(count, self.alpha, value.dtype), jnp.where(changed, previous, row))
+        # A product, because a choice between floats compiles to a branch that is hard to predict.
+        earlier = row + changed.astype(row.dtype) * (previous - row)
+        q = speedy_step(state.q, t, _after(count, self.alpha, row.dtype), earlier)
         records = zip(tables[1:], (value, clock, one_more(count)), strict=True)
         return rng, Momentum._make([q, *(write(table, entry, x) for table, x in records), clock])
 
 
 class Averaged(NamedTuple):
+    """A step size by visit is worked out one update ahead, so that no step waits for its power."""
+
     iterate: Array
     average: SampleAverage
+    alphas: Any
 
 
 class AveragedQLearning(QLearning):
@@ -133,7 +141,9 @@ class AveragedQLearning(QLearning):
 
     def start(self, spec: Spec) -> Averaged:
         q = super().start(spec)
-        return Averaged(q, SampleAverage.start(q))
+        first = _after(jnp.zeros((), np.uint32), self.alpha, q.dtype)
+        alphas = jnp.full_like(q, first) if isinstance(self.alpha, Schedule) else None
+        return Averaged(q, SampleAverage.start(q), alphas)
 
     def table(self, state: Averaged) -> Array:
         return state.average.mean
@@ -142,12 +152,17 @@ class AveragedQLearning(QLearning):
         return read(state.iterate, observation)
 
     def update(self, state: Any, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
-        entry = t.state, t.action
-        alpha = _after(read(state.average.samples, *entry), self.alpha, state.iterate.dtype)
-        q = updates.q_learning(state.iterate, t, alpha)
-        return rng, Averaged(q, updates.sample_average(state.average, entry, read(q, *entry)))
+        entry, alphas = (t.state, t.action), state.alphas
+        alpha = self.alpha if alphas is None else read(alphas, *entry)
+        following = _after(one_more(read(state.average.samples, *entry)), self.alpha, state.iterate.dtype)
+        value = read(state.iterate, *entry) + alpha * updates.q_learning_error(state.iterate, t)
+        average = updates.sample_average(state.average, entry, value)
+        alphas = None if alphas is None else write(alphas, entry, following)
+        return rng, Averaged(write(state.iterate, entry, value), average, alphas)
 
 
 def _after(count: Array, alpha: schedules.Rate, dtype: np.dtype) -> Any:
     """The step size for an entry that has had `count` updates."""
+    if alpha is None:
+        return 1 / (count.astype(dtype) + 1)
     return alpha.at(Count.below_2_32(count), dtype) if isinstance(alpha, Schedule) else alpha

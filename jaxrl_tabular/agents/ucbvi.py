@@ -1,6 +1,6 @@
 """Optimistic planning in a learned model."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,39 +14,39 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import one_more
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.core.tables import largest, read, total, write
+from jaxrl_tabular.core.tables import MAX_UNROLLED, largest, read, total, write
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.garnets import Garnet
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.updates import SampleAverage
 
-MAX_OUTCOMES = 10**8
-# Planning takes this many outcomes at a time, which keeps its arrays small enough to compile into the loop.
+MAX_ENTRIES = 10**8
+# Planning takes this many numbers at a time, which keeps its arrays small enough to compile into the loop.
 _BLOCK = 1024
 
 
 class Model(NamedTuple):
-    """What has followed each state and action, at any stage.
+    """What has followed each state and action, at any stage. Pairs lie along the last axis, as `state * A + action`.
 
     Attributes:
-        successors, counts: `[S, A, K]`; the next states in the order in which they were first seen, and how often.
-        optimistic: the mean reward and the bonus; infinite until the pair is tried.
-        weight: what one count is worth: gamma over the pair's visits.
-        allowed: the masks seen, if the env has any.
+        successors, counts: `[K, S * A]`; the next states in the order in which they were first seen, and how often.
+        weights: gamma times each one's share of the pair's visits.
+        optimistic: the mean reward and the bonus; the ceiling until the pair is tried.
+        allowed: `[S, A]`, the masks seen, if the env has any.
     """
 
     successors: Array
     counts: Array
+    weights: Array
     rewards: SampleAverage
     optimistic: Array
-    weight: Array
     allowed: Any
     gamma: Array
 
 
 class Planner(NamedTuple):
-    """`v` holds the stages end to end, and a last one of zeros. `due` counts the blocks that are left to plan."""
+    """`q` and `v` hold the stages end to end, and `v` a last one of zeros. `due` counts the blocks left to plan."""
 
     q: Array
     v: Array
@@ -62,53 +62,64 @@ class UCBVI(Optimistic):
     The paper knows the rewards; this takes their sample means. No value ever rises from one episode to the next.
     """
 
+    default_bonus: ClassVar[float] = 0.1
+
     _successors: int = field(default=0, static=True, init=False)
 
     def prepared(self, env: Env) -> Self:
+        agent, pairs = super().prepared(env), env.num_states * env.num_actions
         most = env.branching if isinstance(env, Garnet) else env.num_states
         if isinstance(env, MDP) and not checks.is_traced(env):
             most = min(most, int(env.outcomes.counts.max()))
-        if env.num_states * env.num_actions * most > MAX_OUTCOMES:
+        if pairs * max(most, agent._horizon) > MAX_ENTRIES:
             raise ValueError(
-                f"UCBVI would keep {most:,} next states for each of {env.num_states * env.num_actions:,} pairs, and "
-                f"its limit is {MAX_OUTCOMES:,} in all. Use UCBQLearning, which keeps no model."
+                f"UCBVI would keep {most:,} next states and {agent._horizon:,} values for each of {pairs:,} pairs; "
+                f"its limit is {MAX_ENTRIES:,} of either. Use a smaller problem, or UCBQLearning, which has no model."
             )
-        return super().prepared(env)._with(_successors=most)
+        return agent._with(_successors=most)
 
     def start(self, spec: Spec) -> Planner:
-        q, zero = self.first_tables(spec), jnp.zeros((), np.int32)
-        blank, outcomes = jnp.zeros_like(q[0]), (*q.shape[1:], self._successors)
+        q, zero = jnp.minimum(self.first_tables(spec), self.ceiling), jnp.zeros((), np.int32)
+        blank, outcomes = jnp.zeros(q[0].size, q.dtype), (self._successors, q[0].size)
         model = Model(
-            successors=jnp.zeros(outcomes, np.int32),
+            successors=jnp.zeros(outcomes, np.uint32),
             counts=jnp.zeros(outcomes, np.uint32),
+            weights=jnp.zeros(outcomes, q.dtype),
             rewards=SampleAverage.start(blank),
-            optimistic=blank + np.inf,
-            weight=blank,
-            allowed=jnp.ones(blank.shape, bool) if spec.masked else None,
+            optimistic=blank + self.ceiling,
+            allowed=jnp.ones(q[0].shape, bool) if spec.masked else None,
             gamma=jnp.zeros((), q.dtype),
         )
-        return Planner(q, jnp.zeros((self._horizon + 1) * spec.num_states, q.dtype), model, zero, zero)
+        return Planner(q.ravel(), jnp.zeros((self._horizon + 1) * spec.num_states, q.dtype), model, zero, zero)
+
+    def table(self, state: Planner) -> Array:
+        return state.q[: len(state.model.optimistic)].reshape(self._shape(state))
+
+    def row(self, state: Planner, observation: Array, mask: Array) -> Array:
+        states, actions = self._shape(state)
+        return _part(state.q, (state.stage * states + observation) * actions, actions)
 
     def update(self, state: Planner, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Planner]:
-        model, pair = state.model, (t.state, t.action)
-        successors, counts = read(model.successors, *pair), read(model.counts, *pair)
-        slot = total(jnp.where((counts > 0) & (successors == t.next_state), _places(counts), 0))
-        slot = jnp.where(slot > 0, slot - 1, total((counts > 0).astype(np.int32)))
-        # Termination counts only as a visit. It may find no free slot, and so rewrites what it reads.
-        goes_on, outcome = t.discount > 0, (*pair, slot)
-        successor, count = read(successors, slot), read(counts, slot)
-        rewards = updates.sample_average(model.rewards, pair, t.reward)
-        visits, gamma = read(rewards.samples, *pair).astype(state.q.dtype), jnp.maximum(model.gamma, t.discount)
+        model, pair, dtype = state.model, t.state * self._shape(state)[1] + t.action, state.q.dtype
+        successors, counts = (_part(table, pair, 1)[:, 0] for table in (model.successors, model.counts))
+        seen, next_state = counts > 0, t.next_state.astype(np.uint32)
+        known = seen & (successors == next_state)
+        free = jnp.arange(len(seen), dtype=np.int32) == total(seen.astype(np.int32))
+        # Termination counts only as a visit.
+        hit = (t.discount > 0) & (known | (free & (total(known.astype(np.int32)) == 0)))
+        successors, counts = jnp.where(hit, next_state, successors), jnp.where(hit, one_more(counts), counts)
+        visits, gamma = one_more(read(model.rewards.samples, pair)).astype(dtype), jnp.maximum(model.gamma, t.discount)
+        rewards = updates.sample_average(model.rewards, (pair,), t.reward)
         model = Model(
-            successors=write(model.successors, outcome, jnp.where(goes_on, t.next_state, successor)),
-            counts=write(model.counts, outcome, jnp.where(goes_on, one_more(count), count)),
+            successors=_put(model.successors, pair, successors[:, None]),
+            counts=_put(model.counts, pair, counts[:, None]),
+            weights=_put(model.weights, pair, gamma / visits * counts.astype(dtype)[:, None]),
             rewards=rewards,
-            optimistic=write(model.optimistic, pair, read(rewards.mean, *pair) + self.width(visits)),
-            weight=write(model.weight, pair, gamma / visits),
+            optimistic=write(model.optimistic, (pair,), read(rewards.mean, pair) + self.width(visits)),
             allowed=None if model.allowed is None else write(model.allowed, (t.next_state,), t.next_mask),
             gamma=gamma,
         )
-        due = jnp.where(last, self._horizon * _blocks(model)[0], state.due)
+        due = jnp.where(last, self._horizon * self._blocks(state)[0], state.due)
         return rng, state._replace(model=model, stage=jnp.where(last, 0, state.stage + 1), due=due)
 
     def pending(self, state: Planner) -> Array:
@@ -119,35 +130,49 @@ class UCBVI(Optimistic):
 
     def drain(self, state: Planner) -> Planner:
         """Back up one block of states at one stage. The last block may overlap its neighbour, which changes nothing."""
-        model, due, (_, states, actions) = state.model, state.due - 1, state.q.shape
-        blocks, size = _blocks(model)
-        stage, first = lax.div(due, np.int32(blocks)), jnp.minimum(lax.rem(due, np.int32(blocks)) * size, states - size)
+        model, due = state.model, state.due - 1
+        (states, actions), (blocks, size) = self._shape(state), self._blocks(state)
+        stage, block = lax.div(due, np.int32(blocks)), lax.rem(due, np.int32(blocks))
+        first = jnp.minimum(block * size, states - size)
+        here, pairs = stage * states + first, size * actions
 
-        def block(table: Array) -> Array:
-            return lax.dynamic_slice_in_dim(table, first, size, allow_negative_indices=False)
+        def worth(slots: slice) -> Array:
+            successors, weights = (_part(x, first * actions, pairs, slots) for x in (model.successors, model.weights))
+            later = jnp.take(state.v, ((stage + 1) * states).astype(np.uint32) + successors, mode="clip")
+            return (weights * later).sum(axis=0)
 
-        later = jnp.take(state.v, (stage + 1) * states + block(model.successors), mode="clip")
-        expected = jax.vmap(jax.vmap(total))(block(model.counts).astype(later.dtype) * later)
-        corner = (stage, first, jnp.zeros_like(first))
-        before = lax.dynamic_slice(state.q, corner, (1, size, actions), allow_negative_indices=False)[0]
-        q = jnp.minimum(jnp.minimum(before, self.ceiling), block(model.optimistic) + block(model.weight) * expected)
-        allowed = None if model.allowed is None else block(model.allowed)
-        v = jax.vmap(largest)(q, allowed)
+        slots = [slice(i, i + self._together) for i in range(0, self._successors, self._together)]
+        hope = sum(map(worth, slots), _part(model.optimistic, first * actions, pairs))
+        before = _part(state.q, here * actions, pairs)
+        q = _put(state.q, here * actions, lax.select(hope < before, hope, before))
+        allowed = None if model.allowed is None else lax.dynamic_slice_in_dim(model.allowed, first, size)
+        v = jax.vmap(largest)(_part(q, here * actions, pairs).reshape(size, actions), allowed)
         # A terminal state allows no action, and an unused slot may name it.
         v = v if allowed is None else jnp.where(v > -np.inf, v, 0)
-        return state._replace(
-            q=lax.dynamic_update_slice(state.q, q[None], corner, allow_negative_indices=False),
-            v=lax.dynamic_update_slice(state.v, v, (stage * states + first,), allow_negative_indices=False),
-            due=due,
-        )
+        return state._replace(q=q, v=_put(state.v, here, v), due=due)
+
+    @property
+    def _together(self) -> int:
+        """How many of a pair's successors one operation takes."""
+        return 1 if self._successors <= MAX_UNROLLED else self._successors
+
+    def _shape(self, state: Planner) -> tuple[int, int]:
+        states = len(state.v) // (self._horizon + 1)
+        return states, len(state.model.optimistic) // states
+
+    def _blocks(self, state: Planner) -> tuple[int, int]:
+        """How many blocks of states there are, and the states in each."""
+        states, actions = self._shape(state)
+        blocks = -(-states // max(_BLOCK // (actions * self._together), 1))
+        return blocks, -(-states // blocks)
 
 
-def _places(row: Array) -> Array:
-    return jnp.arange(1, len(row) + 1, dtype=np.int32)
+def _part(table: Array, first: Array, size: int, rows: slice = slice(None)) -> Array:
+    """`table[rows, first : first + size]`, or the same of a flat one."""
+    taken = [range(len(table))[rows]] * (table.ndim - 1)
+    corner: list[Any] = [*(np.uint32(x.start) for x in taken), first.astype(np.uint32)]
+    return lax.dynamic_slice(table, corner, (*map(len, taken), size), allow_negative_indices=False)
 
 
-def _blocks(model: Model) -> tuple[int, int]:
-    """How many blocks of states there are, and the states in each."""
-    states, actions, successors = model.counts.shape
-    blocks = -(-states // max(_BLOCK // (actions * successors), 1))
-    return blocks, -(-states // blocks)
+def _put(table: Array, first: Array, part: Array) -> Array:
+    return lax.dynamic_update_slice_in_dim(table, part, first, table.ndim - 1, allow_negative_indices=False)

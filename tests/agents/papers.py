@@ -76,7 +76,8 @@ def ucb_q_learning(first, episodes, world, agent):
 
 
 def ucbvi(first, episodes, world, agent):
-    Q, top = np.array([first] * H), H * REWARDS.max()
+    top = H * REWARDS.max()
+    Q = np.minimum([first] * H, top)
     N, R, onward = np.zeros(first.shape), np.zeros(first.shape), np.zeros((*first.shape, len(first)))
     for e in episodes:
         for h, s, a, r, gamma, s2 in steps([e], world):
