@@ -8,7 +8,7 @@ from jaxrl_tabular.schedules import Polynomial, RescaledLinear
 
 GARNETS, SWEEPS, GAMMA = 1000, 10_000, 0.8
 
-env = jt.envs.garnet(20, 4, 3, gamma=GAMMA)
+env = jt.envs.garnet(10, 4, 3, gamma=GAMMA)
 polynomial = Polynomial(power=0.7, by="visit")
 agents = {
     "α = 1/n": jt.QLearning(alpha=Polynomial(by="visit")),
