@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from jaxrl_tabular import envs, metrics, offline, policies, schedules, updates
 from jaxrl_tabular.agents.agent import Agent, Control, Prediction
-from jaxrl_tabular.agents.bandit import Bandit
+from jaxrl_tabular.agents.bandit import Bandit, UCBBandit
+from jaxrl_tabular.agents.differential import DifferentialQLearning
 from jaxrl_tabular.agents.monte_carlo import MonteCarloControl, MonteCarloES, MonteCarloPrediction
 from jaxrl_tabular.agents.n_step import NStepExpectedSarsa, NStepSarsa, NStepTD, TreeBackup
 from jaxrl_tabular.agents.off_policy_monte_carlo import OffPolicyMonteCarloControl, OffPolicyMonteCarloPrediction
+from jaxrl_tabular.agents.optimism import UCBQLearning
+from jaxrl_tabular.agents.q_variants import AveragedQLearning, MaxminQLearning, SpeedyQLearning
 from jaxrl_tabular.agents.synchronous import Synchronous
 from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from jaxrl_tabular.agents.ucbvi import UCBVI
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
@@ -33,13 +37,17 @@ if TYPE_CHECKING:
 __all__ = [
     "MDP",
     "TD0",
+    "UCBVI",
     "Agent",
+    "AveragedQLearning",
     "Bandit",
     "Buffer",
     "Control",
     "CustomEnv",
+    "DifferentialQLearning",
     "DoubleQLearning",
     "ExpectedSarsa",
+    "MaxminQLearning",
     "MonteCarloControl",
     "MonteCarloES",
     "MonteCarloPrediction",
@@ -51,9 +59,12 @@ __all__ = [
     "Prediction",
     "QLearning",
     "Sarsa",
+    "SpeedyQLearning",
     "Synchronous",
     "Transition",
     "TreeBackup",
+    "UCBBandit",
+    "UCBQLearning",
     "__version__",
     "dp",
     "envs",

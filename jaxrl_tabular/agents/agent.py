@@ -86,6 +86,11 @@ class Agent(Pytree, abc.ABC):
         """Whether each episode begins in a random state, with a random action."""
         return False
 
+    @property
+    def updates_one_entry(self) -> bool:
+        """Whether `update` changes no table but at the step's own state and action."""
+        return True
+
     def start(self, spec: Spec) -> Any:
         """The state before any learning."""
         shape = (spec.num_states, spec.num_actions)[: 1 + self.learns_action_values]
@@ -132,6 +137,14 @@ class Agent(Pytree, abc.ABC):
         for name, policy in self.settings().items():
             if isinstance(policy, Fixed) and not checks.is_traced(policy):
                 env.policy_probs(policy.table, name)
+
+    def prepared(self, env: Env) -> Self:
+        """With whatever it must know of `env` before the run, such as its time limit."""
+        return self
+
+    def truth(self, env: Any) -> np.ndarray | None:
+        """What its table tends to in the MDP `env`, if not the usual values of the policy that it learns about."""
+        return None
 
     @classmethod
     def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:

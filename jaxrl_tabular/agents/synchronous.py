@@ -53,6 +53,12 @@ class Synchronous(Agent):
     def check(self, env: Env) -> None:
         self.agent.check(env)
 
+    def prepared(self, env: Env) -> Self:
+        return self._with(agent=self.agent.prepared(env))
+
+    def truth(self, env: Any) -> np.ndarray | None:
+        return self.agent.truth(env)
+
     @classmethod
     def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
         inner = [wrapper.agent for wrapper in agents]
@@ -64,7 +70,7 @@ class Synchronous(Agent):
     def start(self, spec: Spec) -> Generations:
         state, pairs = jax.tree.map(jnp.asarray, self.agent.start(spec)), (spec.num_states, spec.num_actions)
         ends = {(x.shape[0], *x.shape[1:][-1:]) for x in jax.tree.leaves(state) if x.ndim}
-        if ends != {pairs} or self.agent.pending(state) is not False:
+        if ends != {pairs} or self.agent.pending(state) is not False or not self.agent.updates_one_entry:
             raise TypeError(f"Synchronous takes a one-step agent, which {type(self.agent).__name__} is not.")
         return Generations(state, state, jnp.zeros((), np.int32))
 

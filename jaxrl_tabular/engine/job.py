@@ -57,7 +57,8 @@ class Job(Pytree):
     def prepared(self) -> "Job":
         """Checked as a whole, and with the exact answers that its metrics need."""
         self.agent.check(self.env)
-        job = self._with(gauges=self.gauges and self.gauges.prepared(self.env, self.agent))
+        agent = self.agent.prepared(self.env)
+        job = self._with(agent=agent, gauges=self.gauges and self.gauges.prepared(self.env, agent))
         if self.agent.samples_every_pair:
             from jaxrl_tabular.engine.generative import Generative
 

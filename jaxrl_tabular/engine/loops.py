@@ -116,7 +116,7 @@ def _in_lockstep(job: Job, carry: Carry) -> Carry:
     """Without branches: each turn makes each move that is due once, so no run waits for another's episode."""
 
     def turn(carry: Carry) -> Carry:
-        return _turn(job, carry[0]), carry[1] - 1
+        return xla.without_copies(functools.partial(_turn, job))(carry[0]), carry[1] - 1
 
     def until(done: Callable[[Run], Array], body: Callable[[Carry], Carry], carry: Carry) -> Carry:
         return lax.while_loop(lambda carry: (carry[1] > 0) & in_any_run(~done(carry[0])), body, carry)

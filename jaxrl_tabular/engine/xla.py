@@ -2,7 +2,7 @@
 
 XLA's CPU runtime dispatches the operations of a loop body one by one, at about a million steps a second.
 A call marked `xla_cpu_small_call` is compiled whole instead, and runs fifty times faster. Nothing here
-changes a result, and `strategy="plain"` and `"vmap"` use none of it.
+changes a result, `strategy="plain"` uses none of it, and `"vmap"` only `without_copies`.
 """
 
 import math
@@ -83,13 +83,21 @@ def in_place(body: Callable[[State], State]) -> Callable[[State], State]:
     The loop must keep a counter outside `body`, and test it. One whose whole carry passes through a call can
     run forever.
     """
+    return _as_call(_ordered(body), _KERNEL) if _BODIES_ARE_KERNELS else _ordered(body)
 
+
+def without_copies(turn: Callable[[State], State]) -> Callable[[State], State]:
+    """The body of a loop under `vmap`. Before 0.12, a CPU copies a table whose entry goes into another one too."""
+    return turn if _BODIES_ARE_KERNELS or jax.default_backend() != "cpu" else _ordered(turn)
+
+
+def _ordered(body: Callable[[State], State]) -> Callable[[State], State]:
     def ordered(state: State) -> State:
         move = Move(body, state)
         leaves, structure = jax.tree.flatten(state)
         return jax.tree.unflatten(structure, move.run(leaves, _fenced(move)))
 
-    return _as_call(ordered, _KERNEL) if _BODIES_ARE_KERNELS else ordered
+    return ordered
 
 
 def _as_call(function: Callable[[State], State], attributes: dict[str, str]) -> Callable[[State], State]:

@@ -2,6 +2,7 @@
 
 from jaxrl_tabular.metrics.actions import OptimalActions, Regret, Visits
 from jaxrl_tabular.metrics.metric import Metric, Moment
+from jaxrl_tabular.metrics.rate import RewardRate
 from jaxrl_tabular.metrics.tables import Error, GreedyOptimal, GreedyValue, Snapshot
 
 __all__ = ["Error", "Metric", "Moment", "Snapshot"]
@@ -14,6 +15,7 @@ BY_NAME: dict[str, Metric] = {
     "greedy_optimal": GreedyOptimal(),
     "optimal_actions": OptimalActions(),
     "regret": Regret(),
+    "reward_rate": RewardRate(),
     "visits": Visits(),
     "snapshots": Snapshot(),
 }

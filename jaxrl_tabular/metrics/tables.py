@@ -35,7 +35,7 @@ class Error(Metric):
         truth, by_action = self.truth, agent.learns_action_values
         if truth is None and isinstance(env, Testbed) and by_action:
             return self
-        if truth is None:
+        if truth is None and (truth := agent.truth(solvable(env))) is None:
             truth = getattr(solution(solvable(env), agent.target_policy), agent.table_name)
         env = solvable(env) if isinstance(env, MDP) else env
         counted = kept(env, ("counted", by_action), lambda: env.live[:, None] & env.allowed if by_action else env.live)

@@ -48,7 +48,7 @@ def replay(
     data = Episodes.of(episodes).numbered_as(env) if isinstance(env, MDP) else Episodes.of(episodes)
     job: Job = Scripted(env=Script.of(data, agent, env, gamma), agent=agent, **requested(episodes=1, strategy="plain"))
     agent.check(env or job.env)
-    job = job.typed()
+    job = job._with(agent=agent.prepared(env or job.env)).typed()
     memory.require(2 * len(data.state) * job.env.num_states * job.env.num_actions * 4, "This replay")
     run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1))))
     rows, episode, step = [(agent.table(run.learner), 0, 0)], 0, 0

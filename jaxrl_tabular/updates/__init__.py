@@ -18,6 +18,12 @@ from jaxrl_tabular.updates.one_step import (
     td0,
     td0_error,
 )
+from jaxrl_tabular.updates.q_variants import (
+    differential_q_learning,
+    differential_q_learning_error,
+    maxmin_q_learning,
+    speedy_q_learning,
+)
 from jaxrl_tabular.updates.targets import SampleAverage, n_step_return, sample_average, toward
 from jaxrl_tabular.updates.whole_episode import monte_carlo, off_policy_monte_carlo
 
@@ -25,10 +31,13 @@ __all__ = [
     "SampleAverage",
     "WeightedAverage",
     "batch",
+    "differential_q_learning",
+    "differential_q_learning_error",
     "double_q_learning",
     "double_q_learning_error",
     "expected_sarsa",
     "expected_sarsa_error",
+    "maxmin_q_learning",
     "monte_carlo",
     "n_step_expected_sarsa",
     "n_step_return",
@@ -40,6 +49,7 @@ __all__ = [
     "sample_average",
     "sarsa",
     "sarsa_error",
+    "speedy_q_learning",
     "td0",
     "td0_error",
     "toward",

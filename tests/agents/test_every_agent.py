@@ -12,7 +12,7 @@ from jaxrl_tabular.engine import chunks, workers
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.policies import EpsilonGreedy
-from tests.agents import textbook
+from tests.agents import papers, textbook
 from tests.problems import tangle
 
 ENV = tangle()
@@ -39,6 +39,13 @@ AGENTS = {
     "n-step-expected-off": (jt.NStepExpectedSarsa(n=3, target=TARGET, **CONTROL), textbook.n_step("mean")),
     "n-step-td-off": (jt.NStepTD(n=3, policy=POLICY, target=TARGET, init=V0), textbook.n_step("state")),
     "tree-backup": (jt.TreeBackup(n=3, alpha=0.3, **CONTROL), textbook.tree_backup),
+    "maxmin": (jt.MaxminQLearning(alpha=0.3, **CONTROL), papers.maxmin),
+    "speedy": (jt.SpeedyQLearning(**CONTROL), papers.speedy),
+    "averaged": (jt.AveragedQLearning(**CONTROL), papers.averaged),
+    "differential": (jt.DifferentialQLearning(alpha=0.3, eta=0.5, **CONTROL), papers.differential),
+    "ucb-q": (jt.UCBQLearning(bonus=0.1, init=Q0 + 15), papers.ucb_q_learning),
+    "ucbvi": (jt.UCBVI(bonus=0.1, init=Q0 + 15), papers.ucbvi),
+    "ucb-bandit": (jt.UCBBandit(init=Q0), papers.ucb_bandit),
     "bandit": (jt.Bandit(**CONTROL), textbook.bandit),
     "monte-carlo-es": (jt.MonteCarloES(init=Q0, first_visit=False), textbook.monte_carlo),
     "monte-carlo-prediction": (jt.MonteCarloPrediction(policy=POLICY, alpha=0.3, init=V0), textbook.monte_carlo),
@@ -57,8 +64,13 @@ def in_groups(names):
     return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
 
 
+def is_number(agent, key):
+    return isinstance(value := agent.settings().get(key), float) and value > 0
+
+
 def can_be_greedy(agent):
-    return "epsilon" in agent.settings() and agent.settings().get("target") is None
+    explores = "epsilon" in agent.settings() or agent.behaviour is jt.policies.GREEDY
+    return explores and agent.settings().get("target") is None
 
 
 @pytest.fixture(params=in_groups(AGENTS))
@@ -120,10 +132,10 @@ def test_agrees_with_the_textbook(name):
 @pytest.mark.parametrize("name", in_groups(name for name, (agent, _) in AGENTS.items() if can_be_greedy(agent)))
 def test_chooses_each_action_when_the_textbook_does(name):
     agent, transcription = AGENTS[name]
-    agent, greedy = agent.replace(epsilon=0.0, init=agent.init + 5), []
+    agent, greedy = agent.replace(init=agent.init + 5, **{"epsilon": 0.0} if hasattr(agent, "epsilon") else {}), []
 
     def choose(row, state, action):
-        greedy.append(action == np.argmax(np.where(ENV.allowed[state], row, -np.inf)))
+        greedy.append(row[action] == row[ENV.allowed[state]].max())
 
     transcription(agent.init.copy(), spied_on(agent)[0], textbook.World(ENV.gamma, ENV.allowed, choose), agent)
     assert len(greedy) >= EPISODES
@@ -144,14 +156,16 @@ def test_a_seed_does_not_depend_on_its_batch(name, strategy):
     alone = sweep(agent, strategy=strategy, workers=1).sel(seed=SEED)
     many = 9000 if strategy == "scalar" else 8
     crowd = sweep(agent, strategy=strategy, seeds=many, grid={"gamma": [0.5, 0.9]}, workers=3)
-    assert alone.equals(crowd.sel(seed=SEED, gamma=0.9, drop=True).assign_coords(seed=SEED))
-    assert not alone["episode_return"].equals(crowd["episode_return"].sel(seed=0, gamma=0.9, drop=True))
+    assert alone.equals(crowd.sel(seed=SEED, gamma=0.9).drop_vars("gamma"))
+    assert not np.array_equal(alone["episode_return"], crowd["episode_return"].sel(seed=0, gamma=0.9))
 
 
 def test_more_numbers_and_seeds_compile_nothing(name, compilations):
     agent = AGENTS[name][0]
     sweep(agent)
-    grid = {key: [0.2, 1] for key in ("alpha", "epsilon") if agent.settings().get(key)} | {"gamma": [0.3, 1]}
+    grid = {key: [0.2, 1] for key in ("alpha", "epsilon", "eta", "bonus", "c") if is_number(agent, key)} | {
+        "gamma": [0.3, 1]
+    }
     grid |= {"n": [1, 2, 5]} if hasattr(agent, "n") else {}
     with compilations() as seen:
         sweep(agent)
