@@ -120,6 +120,26 @@ class ByStep(Schedule):
         return {}
 
 
+class Traced(Schedule):
+    """A function of the steps that closes over a user's tracers. As leaves, they can be batched and differentiated."""
+
+    jaxpr: Any = field(static=True)
+    constants: Any
+
+    def at(self, count: Count, dtype: DTypeLike) -> Array:
+        return jnp.asarray(jax.core.eval_jaxpr(self.jaxpr, self.constants, count.to_int32())[0], dtype)
+
+    def landmarks(self) -> dict[str, Any]:
+        return {}
+
+
+def _by_step(function: Callable[[Array], Any]) -> Schedule:
+    if _at_powers_of_two(function):
+        return ByStep(function)
+    closed = jax.make_jaxpr(function)(np.int32(0))
+    return Traced(jaxpr=closed.jaxpr, constants=list(closed.consts))
+
+
 @functools.lru_cache(64)
 def _at_powers_of_two(function: Callable[[Array], Any]) -> dict[str, Any]:
     steps = np.array([0, *2 ** np.arange(31)], np.int32)
@@ -137,7 +157,7 @@ def within(low: float, high: float) -> Callable[[str, Any], Any]:
     """A field's check for a number in [low, high], or a schedule that stays there."""
 
     def check(name: str, value: Any) -> Any:
-        schedule = ByStep(value) if callable(value) else value
+        schedule = _by_step(value) if callable(value) else value
         if not isinstance(schedule, Schedule):
             return checks.number(name, value, low, high)
         for when, scheduled in schedule.landmarks().items():

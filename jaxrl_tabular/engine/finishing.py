@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.core.precision import Count
+from jaxrl_tabular.engine import host
 from jaxrl_tabular.engine.job import INSTANCE, Job
 from jaxrl_tabular.metrics import Metric
 
@@ -44,8 +45,7 @@ def in_jax(job: Job, results: dict[str, Any]) -> dict[str, jax.Array]:
         bare = metric._with(**dict.fromkeys(vars(metric).keys() - metric.settings()))
         finish = functools.partial(_finish, bare, job.plan.dtype, 1)
         shape = jax.ShapeDtypeStruct(results[name].shape[:1], job.plan.dtype)
-        inputs = jax.lax.stop_gradient((results[name], job.env, state))
-        finished[name] = jax.pure_callback(finish, shape, *inputs, vmap_method="sequential")
+        finished[name] = host.call(finish, shape, results[name], job.env, state)
     return finished
 
 

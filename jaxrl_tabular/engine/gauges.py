@@ -14,6 +14,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count, narrowed
 from jaxrl_tabular.core.pytree import Pytree
 from jaxrl_tabular.core.tables import Buffer, read
+from jaxrl_tabular.engine import host
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.metrics import Metric, Moment
 from jaxrl_tabular.metrics.truth import kept
@@ -87,8 +88,7 @@ class Gauges(Pytree):
         own = None
         if self.unprepared:  # The solvers are NumPy's, so compiled code calls out to them, once before the run's loop.
             prepare = functools.partial(_prepared_on_host, spec.dtype)
-            inputs = jax.lax.stop_gradient((self.unprepared, env, agent, now.env_state))
-            own = jax.pure_callback(prepare, self.metrics, *inputs, vmap_method="sequential")
+            own = host.call(prepare, self.metrics, self.unprepared, env, agent, now.env_state)
         tallies = {name: metric.start(spec) for name, metric in (own or self.metrics).items()}
         readings = Readings(Buffer(None), tallies, jnp.zeros((), np.int32), Count.of(0), jnp.ones((), bool), own)
         return readings._replace(values=Buffer.like(self._measured(readings, now)[1], len(self.marks.low) - 1))
@@ -114,6 +114,5 @@ def _prepared(metrics: dict[str, Metric], env: Env, agent: Agent) -> dict[str, M
     return {name: metric.prepared(env, agent) for name, metric in metrics.items()}
 
 
-def _prepared_on_host(dtype: np.dtype, *inputs: Any) -> Any:
-    metrics, env, agent, state = jax.tree.map(np.asarray, inputs)
+def _prepared_on_host(dtype: np.dtype, metrics: dict[str, Metric], env: Env, agent: Agent, state: Any) -> Any:
     return narrowed(_prepared(metrics, env.instance(state), agent), dtype)

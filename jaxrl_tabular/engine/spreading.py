@@ -15,6 +15,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 
 from jaxrl_tabular.core.machine import cores
+from jaxrl_tabular.engine import host
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.state import Seed
 
@@ -27,8 +28,7 @@ _BLOCKS_PER_CORE = 8
 def over_cores(runner: Runner) -> Runner:
     def rule(size: int, batched: Any, job: Job, seed: Seed) -> tuple[Any, Any]:
         axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
-        # A callback may run on a thread where x64 is off, and would then round float64.
-        spread = cores() > 1 and size * job.plan.length >= _WORTHWHILE and job.plan.dtype == np.float32
+        spread = cores() > 1 and size * job.plan.length >= _WORTHWHILE
         one = functools.partial(_called_out, runner) if spread else sequential_vmap(runner)
         results = jax.vmap(one, axes)(job, seed)
         return results, jax.tree.map(lambda _: True, results)
@@ -40,17 +40,19 @@ def over_cores(runner: Runner) -> Runner:
 
 def _called_out(runner: Runner, job: Job, seed: Seed) -> dict[str, Any]:
     on_threads = functools.partial(_on_threads, runner)
-    return jax.pure_callback(on_threads, job.shapes().results, job, seed, vmap_method="expand_dims")
+    return host.call(on_threads, job.shapes().results, job, seed, vmap_method="expand_dims")
 
 
 def _on_threads(runner: Runner, job: Job, seed: Seed) -> dict[str, Any]:
     """Every leaf has a first axis for each `vmap`, of size 1 where that `vmap` leaves it alone."""
-    leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, (job, seed)))
+    leaves, structure = jax.tree.flatten((job, seed))
     depth = seed.experience.a.ndim
     batch = np.broadcast_shapes(*(leaf.shape[:depth] for leaf in leaves))
     count, device = math.prod(batch), jax.local_devices(backend="cpu")[0]
     varies = [math.prod(leaf.shape[:depth]) > 1 for leaf in leaves]
-    shared = [None if v else jax.device_put(x[(0,) * depth], device) for x, v in zip(leaves, varies, strict=True)]
+    x64 = job.plan.dtype == np.float64
+    with jax.enable_x64(x64):
+        shared = [None if v else jax.device_put(x[(0,) * depth], device) for x, v in zip(leaves, varies, strict=True)]
     size = -(-count // (_BLOCKS_PER_CORE * cores()))
 
     def block(first: int) -> Any:
@@ -59,7 +61,7 @@ def _on_threads(runner: Runner, job: Job, seed: Seed) -> dict[str, Any]:
             np.broadcast_to(x, batch + x.shape[depth:])[index] if v else None
             for x, v in zip(leaves, varies, strict=True)
         ]
-        with jax.default_device(device):
+        with jax.enable_x64(x64), jax.default_device(device):
             return jax.device_get(_in_turn(runner, structure, shared, own))
 
     with ThreadPoolExecutor(cores()) as pool:

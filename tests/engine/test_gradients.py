@@ -48,3 +48,15 @@ def test_by_episodes_in_each_mode(derivative):
         return 2 * (1 - (1 - alpha) ** 3)
 
     assert float(derivative(value)(0.25)) == pytest.approx(float(derivative(exact)(0.25)))
+
+
+def test_through_a_schedule_and_a_garnet_in_float64():
+    env, options = jt.envs.garnet(4, 2, 2), {"record": ["rms_error"], "checkpoints": 1, "dtype": "float64"}
+
+    @jax.jit
+    def loss(first):
+        agent = jt.TD0(alpha=lambda step: first / (1 + step.astype(float)))
+        return jt.run(env, agent, KEYS[0], steps=50, **options)["rms_error"][-1]
+
+    with jax.enable_x64():
+        assert float(jax.grad(loss)(0.5)) == pytest.approx(float(central_difference(loss, 0.5, 1)), rel=1e-6)
