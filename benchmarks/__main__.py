@@ -35,7 +35,7 @@ def others(report):
 
 
 def rlax(report):
-    report.target("Geometric mean", learners.against_rlax(report), at_least=15 if NEWEST else 1)
+    report.target("Geometric mean", learners.against_rlax(report, learners.main_tasks()), at_least=15 if NEWEST else 1)
 
 
 def first_example(report):

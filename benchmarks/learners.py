@@ -1,5 +1,6 @@
 """`jt.sweep` against Numba and rlax."""
 
+import functools
 from statistics import geometric_mean
 
 import jax
@@ -59,33 +60,44 @@ def against_numba(report, title, tasks, agents=CONTROL):
     return ratios
 
 
-def numba_row(report, name, agent, peer, problem, env, seeds, episodes):
-    """Control is compared by its returns, and prediction by the values that it learned."""
-    predicts, world = agent.table_name == "v", world_of(env)
-    policy, target = (x.table if predicts else np.ones((1, 1)) for x in (agent.behaviour, agent.target_policy))
-    settings = Settings(
-        ALPHA, EPSILON, N, policy.cumsum(axis=1) + (np.arange(policy.shape[1]) == policy.shape[1] - 1), target / policy
-    )
+def lap_of(results, curve="episode_return"):
+    return Lap(np.asarray(results["episode_length"]).sum(dtype=np.int64), np.asarray(results[curve]))
 
-    def ours():
-        runs = jt.sweep(env, agent, seeds=seeds, episodes=episodes, record=["v"] * predicts, progress=False)
-        return Lap(
-            runs["episode_length"].values.sum(dtype=np.int64), runs["v" if predicts else "episode_return"].values
-        )
 
-    def theirs():
+def sweep_lap(env, agent, seeds, episodes, curve="episode_return", **options):
+    return lap_of(jt.sweep(env, agent, seeds=seeds, episodes=episodes, progress=False, **options), curve)
+
+
+def numba_lap(env, peer, seeds, episodes, predicts=False, **changes):
+    world, settings = world_of(env), Settings(ALPHA, EPSILON, N, np.ones((1, 1)), np.ones((1, 1)))._replace(**changes)
+
+    def lap():
         returns, lengths, values = peer(world, settings, seeds, episodes)
         return Lap(lengths.sum(dtype=np.int64), values if predicts else returns)
 
-    return report.row(name, problem, ours, theirs)
+    return lap
 
 
-def against_rlax(report, seeds=2048, points=10, every=2000):
+def numba_row(report, name, agent, peer, problem, env, seeds, episodes):
+    """Control is compared by its returns, and prediction by the values that it learned."""
+    ours, theirs = {}, {}
+    if agent.table_name == "v":
+        policy, target = agent.behaviour.table, agent.target_policy.table
+        cumulative = policy.cumsum(axis=1) + (np.arange(policy.shape[1]) == policy.shape[1] - 1)
+        ours, theirs = (
+            {"curve": "v", "record": ["v"]},
+            {"predicts": True, "policy": cumulative, "ratio": target / policy},
+        )
+    ours = functools.partial(sweep_lap, env, agent, seeds, episodes, **ours)
+    return report.row(name, problem, ours, numba_lap(env, peer, seeds, episodes, **theirs))
+
+
+def against_rlax(report, tasks, seeds=2048, points=10, every=2000):
     from benchmarks import rlax_peer
 
-    report.table("Q-learning by steps, against rlax vmap(scan)", "rlax")
+    report.table(f"Q-learning, {seeds:,} runs by steps, against rlax vmap(scan)", "rlax")
     agent, steps, ratios = CONTROL["Q-learning"][0], points * every, []
-    for problem, (env, _, _) in main_tasks().items():
+    for problem, (env, _, _) in tasks.items():
 
         def ours(env=env):
             runs = jt.sweep(env, agent, seeds=seeds, steps=steps, every=every, progress=False)
