@@ -4,6 +4,7 @@ Tables are plain `[S]` or `[S, A]` arrays. Everything here works under `jit`, `v
 """
 
 from jaxrl_tabular.updates.batches import batch
+from jaxrl_tabular.updates.eligibility import Traces
 from jaxrl_tabular.updates.importance import WeightedAverage
 from jaxrl_tabular.updates.n_step import n_step_expected_sarsa, n_step_sarsa, n_step_td, tree_backup
 from jaxrl_tabular.updates.one_step import (
@@ -19,16 +20,19 @@ from jaxrl_tabular.updates.one_step import (
     td0_error,
 )
 from jaxrl_tabular.updates.targets import SampleAverage, n_step_return, sample_average, toward
+from jaxrl_tabular.updates.traces import lambda_return, sarsa_lambda, td_lambda, true_online_td_lambda, watkins_q_lambda
 from jaxrl_tabular.updates.whole_episode import monte_carlo, off_policy_monte_carlo
 
 __all__ = [
     "SampleAverage",
+    "Traces",
     "WeightedAverage",
     "batch",
     "double_q_learning",
     "double_q_learning_error",
     "expected_sarsa",
     "expected_sarsa_error",
+    "lambda_return",
     "monte_carlo",
     "n_step_expected_sarsa",
     "n_step_return",
@@ -40,8 +44,12 @@ __all__ = [
     "sample_average",
     "sarsa",
     "sarsa_error",
+    "sarsa_lambda",
     "td0",
     "td0_error",
+    "td_lambda",
     "toward",
     "tree_backup",
+    "true_online_td_lambda",
+    "watkins_q_lambda",
 ]

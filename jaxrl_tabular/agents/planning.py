@@ -1,0 +1,204 @@
+"""Q-learning that rehearses between real steps: on a model, as in Sutton and Barto's chapter 8, or on its memories."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_tabular.agents.agent import Spec
+from jaxrl_tabular.agents.estimates import Estimates
+from jaxrl_tabular.agents.model import Model
+from jaxrl_tabular.agents.temporal_difference import QLearning
+from jaxrl_tabular.core import checks, random
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import Buffer, largest, read, write
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.updates.targets import back_up
+
+
+def _count(name: str, value: Any) -> Any:
+    return checks.whole(name, value, 0)
+
+
+class Planning(QLearning):
+    """Makes `planning_steps` more updates after each real step. A step size by visit counts those too."""
+
+    counts_updates: ClassVar[bool] = True
+
+    planning_steps: int = field(default=5, check=_count)
+
+    def table(self, state: Any) -> Array:
+        return state.estimates.table
+
+
+class Modelling(Planning):
+    """Plans on a model that holds each pair's mean reward, and how often it has led where.
+
+    Attributes:
+        changes: how often a pair's result may switch and still be taken for a change of the world, after which the
+            model repeats the last result. One more switch shows chance, and the model uses all that it has counted.
+        outcomes: room for next states, for each pair on average. By default what the env needs, or 64 if it cannot say.
+    """
+
+    changes: int = field(default=1, check=_count)
+    outcomes: int | None = field(default=None, static=True, check=checks.whole)
+
+
+class Rehearsal(NamedTuple):
+    """The run's private generator moves in here at the first step, so that `drain` can draw from it."""
+
+    estimates: Estimates
+    memory: Any
+    rng: Rng
+    waiting: Array
+
+
+class Rehearsing(Planning):
+    """Learns alike from a real step and from those that it recalls."""
+
+    @abc.abstractmethod
+    def blank(self, spec: Spec) -> Any:
+        """Its memory before the first step."""
+
+    @abc.abstractmethod
+    def remember(self, memory: Any, t: Transition) -> Any: ...
+
+    @abc.abstractmethod
+    def recall(self, memory: Any, rng: Rng) -> tuple[Rng, Transition]: ...
+
+    def start(self, spec: Spec) -> Rehearsal:
+        estimates = Estimates.start(super().start(spec), self.alpha)
+        return Rehearsal(estimates, self.blank(spec), Rng(*[np.uint32(0)] * 4), jnp.zeros((), np.int32))
+
+    def update(self, state: Any, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
+        unseeded = (state.rng.a | state.rng.b | state.rng.c | state.rng.d) == 0
+        own = Rng(*(jnp.where(unseeded, x, y) for x, y in zip(rng, state.rng, strict=True)))
+        estimates, waiting = self._learn(state.estimates, t), jnp.asarray(self.planning_steps, np.int32)
+        return rng, Rehearsal(estimates, self.remember(state.memory, t), own, waiting)
+
+    def pending(self, state: Rehearsal) -> Array:
+        return state.waiting > 0
+
+    def drain(self, state: Rehearsal) -> Rehearsal:
+        rng, t = self.recall(state.memory, state.rng)
+        return Rehearsal(self._learn(state.estimates, t), state.memory, rng, state.waiting - 1)
+
+    def _learn(self, estimates: Estimates, t: Transition) -> Estimates:
+        target = back_up(t.reward, t.discount, largest(read(estimates.table, t.next_state), t.next_mask))
+        return estimates.learn((t.state, t.action), target, self.alpha)
+
+
+class Explored(NamedTuple):
+    """A model, and the `length` states that have been acted in."""
+
+    model: Model
+    states: Buffer
+    length: Array
+
+
+class DynaQ(Rehearsing, Modelling):
+    """Q-learning that also learns from steps sampled from its model (§8.2; Sutton, 1990)."""
+
+    def blank(self, spec: Spec) -> Any:
+        zero = jnp.zeros((), np.int32)
+        return Explored(Model.empty(spec, self.outcomes), Buffer.like(zero, spec.num_states + 1), zero)
+
+    def remember(self, memory: Any, t: Transition) -> Any:
+        model, states, length = memory
+        is_new = ~model.tried(t.state).any()
+        return Explored(model.counting(t, self.changes), states.put(length, t.state), length + is_new.astype(np.int32))
+
+    def recall(self, memory: Any, rng: Rng) -> tuple[Rng, Transition]:
+        rng, t = self._imagine(memory, rng, memory.model.tried)
+        return rng, t._replace(next_mask=memory.model.mask(t.next_state))
+
+    def _imagine(self, memory: Explored, rng: Rng, actions_in: Any) -> tuple[Rng, Transition]:
+        """A step from any state seen, by any of `actions_in(state)`."""
+        rng, bits = rng.bits()
+        state = memory.states.get(random.below(bits, memory.length, 2**32))
+        action = random.pick(random.again(bits), actions_in(state))
+        if memory.model.widest > 1:
+            rng, bits = rng.bits()
+        return rng, memory.model.sample(bits, state, action)
+
+
+class Timed(NamedTuple):
+    """`tried_at` is `[S, A]`, in steps. `gamma` is the largest discount seen."""
+
+    explored: Explored
+    tried_at: Array
+    time: Array
+    gamma: Array
+
+
+class DynaQPlus(DynaQ):
+    """Dyna-Q that plans with a bonus of `kappa` √τ for a pair last tried τ steps ago (§8.3; Sutton, 1990).
+
+    It also plans with actions that it has never tried, as if they stayed in place and paid nothing.
+    """
+
+    kappa: float = field(default=1e-3, check=checks.not_negative)
+
+    def blank(self, spec: Spec) -> Timed:
+        never = jnp.zeros((), np.uint32)
+        return Timed(super().blank(spec), jnp.broadcast_to(never, spec[:2]), never, jnp.zeros((), spec.dtype))
+
+    def remember(self, memory: Timed, t: Transition) -> Timed:
+        explored, time = super().remember(memory.explored, t), memory.time + 1
+        tried_at = write(memory.tried_at, (t.state, t.action), time)
+        return Timed(explored, tried_at, time, jnp.maximum(memory.gamma, t.discount))
+
+    def recall(self, memory: Timed, rng: Rng) -> tuple[Rng, Transition]:
+        model, every = memory.explored.model, np.ones(memory.tried_at.shape[1], bool)
+        rng, t = self._imagine(memory.explored, rng, (lambda _: every) if model.masks is None else model.mask)
+        tried = read(model.beliefs.weight, t.state, t.action) > 0
+        next_state = jnp.where(tried, t.next_state, t.state)
+        idle = (memory.time - read(memory.tried_at, t.state, t.action)).astype(t.reward.dtype)
+        reward, discount = t.reward + self.kappa * jnp.sqrt(idle), jnp.where(tried, t.discount, memory.gamma)
+        return rng, t._replace(
+            reward=reward, discount=discount, next_state=next_state, next_mask=model.mask(next_state)
+        )
+
+
+class Recent(NamedTuple):
+    """A ring of `length` steps. The next goes in `slot`."""
+
+    steps: Buffer
+    slot: Array
+    length: Array
+
+
+class ReplayQLearning(Rehearsing):
+    """Q-learning that also replays steps drawn evenly from its last `capacity` (Lin, 1992)."""
+
+    capacity: int = field(default=10_000, check=checks.whole)
+    _room: int = field(default=0, static=True, init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if checks.is_traced(self.capacity):
+            raise TypeError("capacity sizes a buffer, so it cannot be traced. To try several, use sweep's grid.")
+        vars(self)["_room"] = self.capacity
+
+    @classmethod
+    def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
+        room = max(agent._room for agent in agents)
+        return [agent._with(_room=room) for agent in agents]
+
+    def blank(self, spec: Spec) -> Recent:
+        step, zero = Transition.blank(spec.num_actions, spec.dtype), jnp.zeros((), np.int32)
+        kept = step.keeping()._replace(next_state=step.next_state, next_mask=step.next_mask if spec.masked else None)
+        return Recent(Buffer.like(kept, self._room), zero, zero)
+
+    def remember(self, memory: Recent, t: Transition) -> Recent:
+        steps, slot, length = memory
+        following = jnp.where(slot + 1 == self.capacity, 0, slot + 1)
+        return Recent(steps.put(slot, t.only(steps.slots)), following, jnp.maximum(length, slot + 1))
+
+    def recall(self, memory: Recent, rng: Rng) -> tuple[Rng, Transition]:
+        rng, bits = rng.bits()
+        return rng, memory.steps.get(random.below(bits, memory.length, 2**32))

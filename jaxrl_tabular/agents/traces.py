@@ -1,0 +1,83 @@
+"""The methods with eligibility traces of Sutton and Barto's chapter 12."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tabular import schedules
+from jaxrl_tabular.agents.agent import Agent, Control, Prediction, Spec
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.policies import GREEDY, Policy
+from jaxrl_tabular.updates import traces as rules
+from jaxrl_tabular.updates.eligibility import Traces
+
+
+class Tracing(Agent):
+    """Passes each error back to the earlier steps of the episode.
+
+    Attributes:
+        lam: λ. With each step, a trace fades by γλ.
+        alpha: if it is a schedule, each visit keeps the step size that it had, as in the forward view.
+    """
+
+    lam: float = field(default=0.9, check=checks.fraction)
+    alpha: schedules.Rate = field(default=0.1, check=schedules.fraction)
+
+    def start(self, spec: Spec) -> Traces:
+        return Traces.start(super().start(spec))
+
+    def table(self, traces: Traces) -> Array:
+        return traces.table
+
+    def row(self, traces: Traces, observation: Array, mask: Array) -> Array:
+        return traces.row(observation) if self.learns_action_values else jnp.zeros(len(mask), traces.scale.dtype)
+
+    def pending(self, traces: Traces) -> Array:
+        return traces.waiting > 0
+
+    def drain(self, traces: Traces) -> Traces:
+        return traces.rescale()
+
+    def drain_learns(self, traces: Traces) -> bool:
+        return False
+
+
+class EitherTrace(Tracing):
+    """Its `trace` is `"accumulating"`, which a visit raises by 1, or `"replacing"`, which a visit sets to 1."""
+
+    trace: str = field(default="accumulating", static=True, check=rules.kind_of_trace)
+
+    def update(self, traces: Traces, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Traces]:
+        return rng, rules.on_policy(traces, t, self.alpha, self.lam, last, self.trace)
+
+
+class TDLambda(EitherTrace, Prediction):
+    """Learns state values, and passes each error back along fading traces (§12.2; Sutton, 1988)."""
+
+
+class SarsaLambda(EitherTrace, Control):
+    """Sarsa with eligibility traces (§12.7; Rummery and Niranjan, 1994)."""
+
+    acts_before_update: ClassVar[bool] = True
+
+
+class WatkinsQLambda(EitherTrace, Control):
+    """Q-learning with traces, which end at each action that is not greedy (§12.10; Watkins, 1989)."""
+
+    @property
+    def target_policy(self) -> Policy:
+        return GREEDY
+
+    def update(self, traces: Traces, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Traces]:
+        return rng, rules.watkins(traces, t, self.alpha, self.lam, last, self.trace)
+
+
+class TrueOnlineTDLambda(Tracing, Prediction):
+    """TD(λ) that equals the online λ-return algorithm exactly (§12.5; van Seijen and Sutton, 2014)."""
+
+    def update(self, traces: Traces, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Traces]:
+        return rng, rules.true_online(traces, t, self.alpha, self.lam, last)

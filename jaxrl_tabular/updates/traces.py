@@ -1,0 +1,149 @@
+"""Rules with eligibility traces. Equation numbers are Sutton and Barto's (2018).
+
+Each takes a table or the `Traces` that the last call returned, and returns `Traces`, whose `.table` holds the
+estimates. Termination clears the traces; pass `last=True` to clear them after a step that a time limit cut off.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxrl_tabular import schedules
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.tables import as_floats, as_mask, largest
+from jaxrl_tabular.core.transition import Transition
+from jaxrl_tabular.updates.eligibility import Traces
+from jaxrl_tabular.updates.inputs import along, checked_step
+from jaxrl_tabular.updates.targets import back_up
+
+# The share of an entry's trace that outlives a new visit to it.
+_KEPT = {"accumulating": 1.0, "replacing": 0.0}
+
+
+def kind_of_trace(name: str, value: Any) -> str:
+    return checks.one_of(name, value, _KEPT)
+
+
+def lambda_return(rewards: ArrayLike, discounts: ArrayLike, next_values: ArrayLike, lam: Any) -> Array:
+    """The forward view: each step's λ-return (12.18), from `[T]` rewards, discounts and estimates of what came next.
+
+    >>> lambda_return([1.0, 2.0], [1.0, 0.0], next_values=[10.0, 0.0], lam=0.5)
+    Array([7., 2.], dtype=float32)
+    """
+    rewards, lam = as_floats(rewards), checks.fraction("lam", lam)
+    values = along(len(rewards), "next_values", next_values).astype(rewards.dtype)
+
+    def earlier(later: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        reward, discount, value = step
+        return (back_up(reward, discount, (1 - lam) * value + lam * later),) * 2
+
+    return lax.scan(earlier, values[-1], (rewards, along(len(rewards), "discounts", discounts), values), reverse=True)[
+        1
+    ]
+
+
+def td_lambda(
+    v: Any,
+    transition: Transition,
+    alpha: Any,
+    lam: Any,
+    *,
+    trace: str = "accumulating",
+    last: Any = False,
+    step: Any = None,
+) -> Traces:
+    """V += α δ z, where z fades by γλ and z(S) grows by 1 (12.5), or with `trace="replacing"` becomes 1 (12.12).
+
+    >>> v = td_lambda([0.0, 0.0], Transition(0, None, 0.0, 1.0, 1), alpha=0.5, lam=0.5)
+    >>> td_lambda(v, Transition(1, None, 4.0, 0.0, 1), alpha=0.5, lam=0.5).table
+    Array([1., 2.], dtype=float32)
+    """
+    return _applied(on_policy, v, transition, 1, alpha, lam, last, step, kind_of_trace("trace", trace))
+
+
+def sarsa_lambda(
+    q: Any,
+    transition: Transition,
+    alpha: Any,
+    lam: Any,
+    *,
+    trace: str = "accumulating",
+    last: Any = False,
+    step: Any = None,
+) -> Traces:
+    """`td_lambda` on action values, with Sarsa's error (§12.7)."""
+    trace = kind_of_trace("trace", trace)
+    return _applied(on_policy, q, transition, 2, alpha, lam, last, step, trace, needs=["next_action"])
+
+
+def watkins_q_lambda(
+    q: Any,
+    transition: Transition,
+    alpha: Any,
+    lam: Any,
+    *,
+    trace: str = "accumulating",
+    last: Any = False,
+    step: Any = None,
+) -> Traces:
+    """Q-learning's error along the traces, which end before an action that is not greedy under `mask` (§12.10)."""
+    return _applied(watkins, q, transition, 2, alpha, lam, last, step, kind_of_trace("trace", trace))
+
+
+def true_online_td_lambda(
+    v: Any, transition: Transition, alpha: Any, lam: Any, *, last: Any = False, step: Any = None
+) -> Traces:
+    """TD(λ) with dutch traces, which equals the online λ-return algorithm exactly (§12.5)."""
+    return _applied(true_online, v, transition, 1, alpha, lam, last, step)
+
+
+# The steps that the rules above and the agents share. Each may leave states waiting to be rescaled.
+
+
+def on_policy(traces: Traces, t: Transition, alpha: Any, lam: Any, last: Any, trace: str) -> Traces:
+    target = back_up(t.reward, t.discount, traces.value(t.next_state, t.next_action))
+    return traces.credit(t, target, alpha, lam, last, kept=_KEPT[trace])
+
+
+def watkins(traces: Traces, t: Transition, alpha: Any, lam: Any, last: Any, trace: str) -> Traces:
+    row = traces.row(t.state)
+    rivals = jnp.arange(len(row), dtype=np.int32) != t.action
+    rivals = rivals if t.mask is None else rivals & as_mask(t.mask, len(row))
+    explored = traces.value(t.state, t.action) < largest(row, rivals)
+    target = back_up(t.reward, t.discount, largest(traces.row(t.next_state), t.next_mask))
+    return traces.credit(t, target, alpha, lam, last, kept=_KEPT[trace], cut=explored)
+
+
+def true_online(traces: Traces, t: Transition, alpha: Any, lam: Any, last: Any) -> Traces:
+    bootstrap = traces.row(t.next_state)
+    target = back_up(t.reward, t.discount, bootstrap)
+    credited = traces.credit(t, target, alpha, lam, last, kept=1 - alpha, since=traces.bootstrap)
+    return credited._replace(bootstrap=jnp.where(t.discount == 0, 0, bootstrap))
+
+
+def _applied(
+    rule: Callable[..., Traces],
+    estimates: Any,
+    t: Transition,
+    rank: int,
+    alpha: Any,
+    lam: Any,
+    last: Any,
+    step: Any,
+    *trace: str,
+    needs: Sequence[str] = (),
+) -> Traces:
+    table, t = checked_step(estimates.rows.values if isinstance(estimates, Traces) else estimates, t, rank, needs)
+    traces = estimates if isinstance(estimates, Traces) else Traces.start(table)
+    rates = schedules.current("alpha", alpha, step), checks.fraction("lam", lam)
+    return _rescaled(rule(traces, t, *(jnp.asarray(x, table.dtype) for x in rates), last, *trace))
+
+
+@jax.jit
+def _rescaled(traces: Traces) -> Traces:
+    return lax.while_loop(lambda traces: traces.waiting > 0, Traces.rescale, traces)
