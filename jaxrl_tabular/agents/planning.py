@@ -93,46 +93,56 @@ class Rehearsing(Planning):
 
 
 class Explored(NamedTuple):
-    """A model, and the `length` states that have been acted in."""
+    """A model, and the `length` states that have been acted in.
+
+    Attributes:
+        actions: for each state, how many actions have been tried, then those, then a spare slot.
+    """
 
     model: Model
     states: Buffer
     length: Array
+    actions: Array
 
 
 class DynaQ(Rehearsing, Modelling):
     """Q-learning that also learns from steps sampled from its model (§8.2; Sutton, 1990)."""
 
     def blank(self, spec: Spec) -> Any:
-        zero = jnp.zeros((), np.int32)
-        return Explored(Model.empty(spec, self.outcomes), Buffer.like(zero, spec.num_states + 1), zero)
+        zero, actions = jnp.zeros((), np.int32), jnp.zeros((spec.num_states, spec.num_actions + 2), np.int32)
+        return Explored(Model.empty(spec, self.outcomes), Buffer.like(zero, spec.num_states + 1), zero, actions)
 
     def remember(self, memory: Any, t: Transition) -> Any:
-        model, states, length = memory
-        is_new = ~model.tried(t.state).any()
-        return Explored(model.counting(t, self.changes), states.put(length, t.state), length + is_new.astype(np.int32))
+        model, states, length, actions = memory
+        before = read(actions, t.state, 0)
+        after = before + (~model.has_tried(t.state, t.action)).astype(np.int32)
+        return Explored(
+            model.counting(t, self.changes),
+            states.put(length, t.state),
+            length + (before == 0).astype(np.int32),
+            write(write(actions, (t.state, before + 1), t.action), (t.state, 0), after),
+        )
 
     def recall(self, memory: Any, rng: Rng) -> tuple[Rng, Transition]:
-        rng, t = self._imagine(memory, rng, memory.model.tried)
-        return rng, t._replace(next_mask=memory.model.mask(t.next_state))
-
-    def _imagine(self, memory: Explored, rng: Rng, actions_in: Any) -> tuple[Rng, Transition]:
-        """A step from any state seen, by any of `actions_in(state)`."""
         rng, bits = rng.bits()
-        state = memory.states.get(random.below(bits, memory.length, 2**32))
-        action = random.pick(random.again(bits), actions_in(state))
+        state = memory.states.get(random.below(bits, memory.length, memory.states.capacity))
+        action = self._action_in(memory, state, random.again(bits))
         if memory.model.widest > 1:
             rng, bits = rng.bits()
-        return rng, memory.model.sample(bits, state, action)
+        t = memory.model.sample(bits, state, action)
+        return rng, t._replace(next_mask=memory.model.mask(t.next_state))
+
+    def _action_in(self, memory: Explored, state: Array, bits: Array) -> Array:
+        choice = random.below(bits, read(memory.actions, state, 0), memory.actions.shape[1])
+        return read(memory.actions, state, choice + 1)
 
 
 class Timed(NamedTuple):
-    """`tried_at` is `[S, A]`, in steps. `gamma` is the largest discount seen."""
+    """`tried_at` is `[S, A]`, in steps."""
 
     explored: Explored
     tried_at: Array
     time: Array
-    gamma: Array
 
 
 class DynaQPlus(DynaQ):
@@ -144,24 +154,23 @@ class DynaQPlus(DynaQ):
     kappa: float = field(default=1e-3, check=checks.not_negative)
 
     def blank(self, spec: Spec) -> Timed:
-        never = jnp.zeros((), np.uint32)
-        return Timed(super().blank(spec), jnp.broadcast_to(never, spec[:2]), never, jnp.zeros((), spec.dtype))
+        return Timed(super().blank(spec), jnp.zeros(spec[:2], np.uint32), jnp.zeros((), np.uint32))
 
     def remember(self, memory: Timed, t: Transition) -> Timed:
-        explored, time = super().remember(memory.explored, t), memory.time + 1
-        tried_at = write(memory.tried_at, (t.state, t.action), time)
-        return Timed(explored, tried_at, time, jnp.maximum(memory.gamma, t.discount))
+        time = memory.time + 1
+        return Timed(super().remember(memory.explored, t), write(memory.tried_at, (t.state, t.action), time), time)
 
     def recall(self, memory: Timed, rng: Rng) -> tuple[Rng, Transition]:
-        model, every = memory.explored.model, np.ones(memory.tried_at.shape[1], bool)
-        rng, t = self._imagine(memory.explored, rng, (lambda _: every) if model.masks is None else model.mask)
-        tried = read(model.beliefs.weight, t.state, t.action) > 0
-        next_state = jnp.where(tried, t.next_state, t.state)
+        model, (rng, t) = memory.explored.model, super().recall(memory.explored, rng)
+        tried = model.has_tried(t.state, t.action)
+        next_state, discount = jnp.where(tried, t.next_state, t.state), jnp.where(tried, t.discount, model.gamma)
         idle = (memory.time - read(memory.tried_at, t.state, t.action)).astype(t.reward.dtype)
-        reward, discount = t.reward + self.kappa * jnp.sqrt(idle), jnp.where(tried, t.discount, memory.gamma)
-        return rng, t._replace(
-            reward=reward, discount=discount, next_state=next_state, next_mask=model.mask(next_state)
-        )
+        reward = t.reward + self.kappa * jnp.sqrt(idle)
+        return rng, Transition(t.state, t.action, reward, discount, next_state, next_mask=model.mask(next_state))
+
+    def _action_in(self, memory: Explored, state: Array, bits: Array) -> Array:
+        mask = memory.model.mask(state)
+        return random.pick(bits, jnp.ones(memory.model.pairs.shape[1], bool) if mask is None else mask)
 
 
 class Recent(NamedTuple):

@@ -105,26 +105,24 @@ class Traces(NamedTuple):
             since: what the earlier traces measure the error from, if not the entry's estimate.
             cut: whether the earlier traces end before this step.
         """
-        row, scale = self.rows.at(t.state), self.scale
-        values = row.current(self.errors)
-        own = jnp.arange(len(values), dtype=np.int32) == t.action if values.ndim else True
-        error = target - self.value(t.state, t.action)
-        passed_back = scale * (error if since is None else target - since)
-        earlier = jnp.where(own, kept * row.traces, row.traces)
+        row, scale, entry = self.rows.at(t.state), self.scale, t.entry(self.rows.values)
+        value, earlier = self.value(t.state, t.action), kept * read(self.rows.traces, *entry)
+        passed_back = scale * (target - (value if since is None else since))
         if cut is not None:
             earlier, passed_back = jnp.where(cut, 0, earlier), jnp.where(cut, 0, passed_back)
-            # Fading them past the cut-off at once leaves it to `rescale` to clear them.
+            # Fading them past the cut-off at once leaves it to `rescale` to clear those of other states.
             scale = jnp.where(cut, scale * (self.cut_off / 2), scale)
-        errors, values, recency = self.errors.plus(passed_back), values + earlier * passed_back, 1 / scale
-        values, traces = (
-            jnp.where(own, values + alpha * error, values),
-            jnp.where(own, earlier + alpha * recency, earlier),
+        errors, recency = self.errors.plus(passed_back), 1 / scale
+        value, trace = value + earlier * passed_back + alpha * (target - value), earlier + alpha * recency
+        row_after = Rows(
+            row.current(errors), row.traces if cut is None else jnp.where(cut, 0, row.traces), errors, recency
         )
         length = self.length + (row.recency == 0).astype(np.int32)
         scale = jnp.where(last, 0, scale * (jnp.asarray(t.discount, scale.dtype) * lam))
         # The sum has twice the digits of the table. Rescaling this early keeps a third of the spare ones in hand.
         waiting = jnp.where(scale < self.cut_off ** (2 / 3), length, 0)
-        rows = self.rows.put(t.state, Rows(values, traces, errors, recency))
+        rows = self.rows.put(t.state, row_after)
+        rows = rows._replace(values=write(rows.values, entry, value), traces=write(rows.traces, entry, trace))
         return Traces(rows, self.active.put(self.length, t.state), length, scale, errors, waiting, self.bootstrap)
 
     def rescale(self) -> "Traces":

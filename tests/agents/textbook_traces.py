@@ -88,7 +88,7 @@ def dyna(seed, plus=False):
             tried_at[s, a] = time
             for _ in range(agent.planning_steps):
                 s = drawn(list(model), word := next(words))
-                a = drawn(np.flatnonzero(world.allowed[s]) if plus else sorted(model[s]), word * 0x9E3779B9 % 2**32)
+                a = drawn(np.flatnonzero(world.allowed[s]) if plus else list(model[s]), word * 0x9E3779B9 % 2**32)
                 r, ends = believed(model[s].get(a, [(0, s, world.gamma)]), agent.changes)
                 bonus = agent.kappa * np.sqrt(time - tried_at[s, a]) if plus else 0
                 q_update(Q, world, agent.alpha, s, a, r + bonus, *drawn(ends, next(words)))
