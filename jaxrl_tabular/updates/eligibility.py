@@ -37,9 +37,10 @@ class Rows(NamedTuple):
     def put(self, state: ArrayLike, row: "Rows") -> "Rows":
         return jax.tree.map(lambda table, x: write(table, (state,), x), self, row)
 
-    def current(self, errors: Sum) -> Array:
+    def current(self, errors: Sum, latest: Array) -> Array:
         missed = (errors.value - self.mark.value) - (errors.excess - self.mark.excess)
-        return self.values + self.traces * jnp.expand_dims(missed, range(missed.ndim, self.values.ndim))
+        missed = jnp.expand_dims(missed, range(missed.ndim, self.values.ndim))
+        return (self.values + self.traces * missed) + self.traces * latest
 
 
 class Traces(NamedTuple):
@@ -49,6 +50,7 @@ class Traces(NamedTuple):
         active: the `length` states that have traces.
         scale: how far traces have faded since they were last rescaled.
         errors: the sum of the errors since then, each times the scale of its step.
+        latest: the last of those. It joins the sum a step later, so that the next action need not wait for that.
         waiting: how many active states `rescale` has still to do. No step may come before they are done.
         bootstrap: the estimate that the last step bootstrapped from, for true online TD(λ).
     """
@@ -58,6 +60,7 @@ class Traces(NamedTuple):
     length: Array
     scale: Array
     errors: Sum
+    latest: Array
     waiting: Array
     bootstrap: Array
 
@@ -66,11 +69,11 @@ class Traces(NamedTuple):
         table = as_floats(table)
         none, zero, column = jnp.zeros((), np.int32), jnp.zeros((), table.dtype), jnp.zeros(len(table), table.dtype)
         rows = Rows(table, jnp.zeros_like(table), Sum(column, column), column)
-        return cls(rows, Buffer.like(none, len(table) + 1), none, zero + 1, Sum(zero, zero), none, zero)
+        return cls(rows, Buffer.like(none, len(table) + 1), none, zero + 1, Sum(zero, zero), zero, none, zero)
 
     @property
     def table(self) -> Array:
-        return self.rows.current(self.errors)
+        return self.rows.current(self.errors, self.latest)
 
     @property
     def cut_off(self) -> float:
@@ -79,7 +82,7 @@ class Traces(NamedTuple):
 
     def row(self, state: ArrayLike) -> Array:
         """`table[state]`, without working out the rest."""
-        return self.rows.at(state).current(self.errors)
+        return self.rows.at(state).current(self.errors, self.latest)
 
     def value(self, state: ArrayLike, action: Any) -> Array:
         """One entry of `table`."""
@@ -107,23 +110,30 @@ class Traces(NamedTuple):
         """
         row, scale, entry = self.rows.at(t.state), self.scale, t.entry(self.rows.values)
         value, earlier = self.value(t.state, t.action), kept * read(self.rows.traces, *entry)
-        passed_back = scale * (target - (value if since is None else since))
+        # The entry's new trace will move it by alpha times the error that is passed back. `rest` is what that leaves.
+        error, rest = (target - value, None) if since is None else (target - since, since - value)
         if cut is not None:
-            earlier, passed_back = jnp.where(cut, 0, earlier), jnp.where(cut, 0, passed_back)
-            # Fading them past the cut-off at once leaves it to `rescale` to clear those of other states.
+            error, rest, earlier = jnp.where(cut, 0, error), jnp.where(cut, error, 0), jnp.where(cut, 0, earlier)
+            # Fading them past the cut-off at once leaves it to `rescale` to clear the traces of other states.
             scale = jnp.where(cut, scale * (self.cut_off / 2), scale)
-        errors, recency = self.errors.plus(passed_back), 1 / scale
-        value, trace = value + earlier * passed_back + alpha * (target - value), earlier + alpha * recency
-        row_after = Rows(
-            row.current(errors), row.traces if cut is None else jnp.where(cut, 0, row.traces), errors, recency
-        )
+        errors, recency = self.errors.plus(self.latest), 1 / scale
+        value, trace = None if rest is None else value + alpha * rest, earlier + alpha * recency
+        traces = row.traces if cut is None else jnp.where(cut, 0, row.traces)
         length = self.length + (row.recency == 0).astype(np.int32)
-        scale = jnp.where(last, 0, scale * (jnp.asarray(t.discount, scale.dtype) * lam))
+        faded = jnp.where(last, 0, scale * (jnp.asarray(t.discount, scale.dtype) * lam))
         # The sum has twice the digits of the table. Rescaling this early keeps a third of the spare ones in hand.
-        waiting = jnp.where(scale < self.cut_off ** (2 / 3), length, 0)
-        rows = self.rows.put(t.state, row_after)
-        rows = rows._replace(values=write(rows.values, entry, value), traces=write(rows.traces, entry, trace))
-        return Traces(rows, self.active.put(self.length, t.state), length, scale, errors, waiting, self.bootstrap)
+        waiting = jnp.where(faded < self.cut_off ** (2 / 3), length, 0)
+        latest, rows = (
+            scale * error,
+            self.rows.put(t.state, Rows(row.current(self.errors, self.latest), traces, errors, recency)),
+        )
+        rows = rows._replace(
+            values=rows.values if value is None else write(rows.values, entry, value),
+            traces=write(rows.traces, entry, trace),
+        )
+        return Traces(
+            rows, self.active.put(self.length, t.state), length, faded, errors, latest, waiting, self.bootstrap
+        )
 
     def rescale(self) -> "Traces":
         """Bring one waiting state to a scale of 1, and drop its traces if they have faded to rounding."""
@@ -133,10 +143,13 @@ class Traces(NamedTuple):
         stays = row.recency * self.scale >= self.cut_off
         scale = jnp.where(stays, self.scale, 0)
         return self._replace(
-            rows=self.rows.put(state, Rows(row.current(self.errors), row.traces * scale, zero, row.recency * scale)),
+            rows=self.rows.put(
+                state, Rows(row.current(self.errors, self.latest), row.traces * scale, zero, row.recency * scale)
+            ),
             active=self.active.put(slot, jnp.where(stays, state, newest)),
             length=self.length - (~stays).astype(np.int32),
             scale=jnp.where(slot == 0, 1, self.scale),
             errors=Sum(*(jnp.where(slot == 0, 0, x) for x in self.errors)),
+            latest=jnp.where(slot == 0, 0, self.latest),
             waiting=slot,
         )
