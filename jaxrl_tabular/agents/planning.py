@@ -4,6 +4,7 @@ import abc
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,7 +16,7 @@ from jaxrl_tabular.agents.temporal_difference import QLearning
 from jaxrl_tabular.core import checks, random
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.core.tables import Buffer, largest, read, write
+from jaxrl_tabular.core.tables import MAX_UNROLLED, Buffer, largest, read, write
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.updates.targets import back_up
 
@@ -49,11 +50,17 @@ class Modelling(Planning):
 
 
 class Rehearsal(NamedTuple):
-    """The run's private generator moves in here at the first step, so that `drain` can draw from it."""
+    """The state of a `Rehearsing` agent.
+
+    Attributes:
+        rng: the run's private generator, which moves in here at the first step so that `drain` can draw from it.
+        cue: what to recall next. It is chosen one update ahead, so that the loads of the two overlap.
+    """
 
     estimates: Estimates
     memory: Any
     rng: Rng
+    cue: Any
     waiting: Array
 
 
@@ -68,24 +75,34 @@ class Rehearsing(Planning):
     def remember(self, memory: Any, t: Transition) -> Any: ...
 
     @abc.abstractmethod
-    def recall(self, memory: Any, rng: Rng) -> tuple[Rng, Transition]: ...
+    def choose(self, memory: Any, bits: Array) -> Any:
+        """A cue, at random."""
+
+    @abc.abstractmethod
+    def recall(self, memory: Any, cue: Any, rng: Rng) -> tuple[Rng, Transition]: ...
 
     def start(self, spec: Spec) -> Rehearsal:
-        estimates = Estimates.start(super().start(spec), self.alpha)
-        return Rehearsal(estimates, self.blank(spec), Rng(*[np.uint32(0)] * 4), jnp.zeros((), np.int32))
+        estimates, memory = Estimates.start(super().start(spec), self.alpha), self.blank(spec)
+        zero = jnp.zeros((), np.uint32)
+        cue = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.choose, memory, zero))
+        return Rehearsal(estimates, memory, Rng(zero, zero, zero, zero), cue, jnp.zeros((), np.int32))
 
     def update(self, state: Any, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
         unseeded = (state.rng.a | state.rng.b | state.rng.c | state.rng.d) == 0
-        own = Rng(*(jnp.where(unseeded, x, y) for x, y in zip(rng, state.rng, strict=True)))
-        estimates, waiting = self._learn(state.estimates, t), jnp.asarray(self.planning_steps, np.int32)
-        return rng, Rehearsal(estimates, self.remember(state.memory, t), own, waiting)
+        own, bits = Rng(*(jnp.where(unseeded, x, y) for x, y in zip(rng, state.rng, strict=True))).bits()
+        estimates, memory = self._learn(state.estimates, t), self.remember(state.memory, t)
+        return rng, Rehearsal(
+            estimates, memory, own, self.choose(memory, bits), jnp.asarray(self.planning_steps, np.int32)
+        )
 
     def pending(self, state: Rehearsal) -> Array:
         return state.waiting > 0
 
     def drain(self, state: Rehearsal) -> Rehearsal:
-        rng, t = self.recall(state.memory, state.rng)
-        return Rehearsal(self._learn(state.estimates, t), state.memory, rng, state.waiting - 1)
+        rng, t = self.recall(state.memory, state.cue, state.rng)
+        rng, bits = rng.bits()
+        cue = self.choose(state.memory, bits)
+        return Rehearsal(self._learn(state.estimates, t), state.memory, rng, cue, state.waiting - 1)
 
     def _learn(self, estimates: Estimates, t: Transition) -> Estimates:
         target = back_up(t.reward, t.discount, largest(read(estimates.table, t.next_state), t.next_mask))
@@ -123,14 +140,14 @@ class DynaQ(Rehearsing, Modelling):
             write(write(actions, (t.state, before + 1), t.action), (t.state, 0), after),
         )
 
-    def recall(self, memory: Any, rng: Rng) -> tuple[Rng, Transition]:
-        rng, bits = rng.bits()
+    def choose(self, memory: Any, bits: Array) -> tuple[Array, Array]:
         state = memory.states.get(random.below(bits, memory.length, memory.states.capacity))
-        action = self._action_in(memory, state, random.again(bits))
-        if memory.model.widest > 1:
-            rng, bits = rng.bits()
-        t = memory.model.sample(bits, state, action)
-        return rng, t._replace(next_mask=memory.model.mask(t.next_state))
+        return state, self._action_in(memory, state, random.again(bits))
+
+    def recall(self, memory: Any, cue: Any, rng: Rng) -> tuple[Rng, Transition]:
+        advanced, bits = rng.bits()
+        t = memory.model.sample(bits, *cue)
+        return advanced if memory.model.widest > 1 else rng, t._replace(next_mask=memory.model.mask(t.next_state))
 
     def _action_in(self, memory: Explored, state: Array, bits: Array) -> Array:
         choice = random.below(bits, read(memory.actions, state, 0), memory.actions.shape[1])
@@ -160,8 +177,11 @@ class DynaQPlus(DynaQ):
         time = memory.time + 1
         return Timed(super().remember(memory.explored, t), write(memory.tried_at, (t.state, t.action), time), time)
 
-    def recall(self, memory: Timed, rng: Rng) -> tuple[Rng, Transition]:
-        model, (rng, t) = memory.explored.model, super().recall(memory.explored, rng)
+    def choose(self, memory: Timed, bits: Array) -> tuple[Array, Array]:
+        return super().choose(memory.explored, bits)
+
+    def recall(self, memory: Timed, cue: Any, rng: Rng) -> tuple[Rng, Transition]:
+        model, (rng, t) = memory.explored.model, super().recall(memory.explored, cue, rng)
         tried = model.has_tried(t.state, t.action)
         next_state, discount = jnp.where(tried, t.next_state, t.state), jnp.where(tried, t.discount, model.gamma)
         idle = (memory.time - read(memory.tried_at, t.state, t.action)).astype(t.reward.dtype)
@@ -208,6 +228,9 @@ class ReplayQLearning(Rehearsing):
         following = jnp.where(slot + 1 == self.capacity, 0, slot + 1)
         return Recent(steps.put(slot, t.only(steps.slots)), following, jnp.maximum(length, slot + 1))
 
-    def recall(self, memory: Recent, rng: Rng) -> tuple[Rng, Transition]:
-        rng, bits = rng.bits()
-        return rng, memory.steps.get(random.below(bits, memory.length, 2**32))
+    def choose(self, memory: Recent, bits: Array) -> Transition:
+        # For tiny ranges `below` rounds another way, which would make a run depend on the other capacities in its grid.
+        return memory.steps.get(random.below(bits, memory.length, max(self._room, MAX_UNROLLED + 1)))
+
+    def recall(self, memory: Recent, cue: Transition, rng: Rng) -> tuple[Rng, Transition]:
+        return rng, cue

@@ -40,6 +40,9 @@ class Priorities(NamedTuple):
             levels.append(jnp.zeros((-(-len(levels[-1]) // _FAN), _FAN), dtype))
         return cls(levels, jnp.zeros((), dtype))
 
+    def of(self, state: Array, action: Array) -> Array:
+        return read(self.levels[0], state, action)
+
     def path_to(self, state: Array, action: Array) -> Path:
         places = zip(self.levels, self._places(state, action), strict=True)
         return Path(state, action, [*(read(level, *place) for level, place in places), self.top])

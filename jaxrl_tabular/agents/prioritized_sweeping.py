@@ -32,7 +32,7 @@ class Sweep(NamedTuple):
 
     Attributes:
         newest: `[S]`, the head of each list.
-        suspect: the pair whose error is to be checked next, if `checking`.
+        suspect: a pair that has been found to deserve `priority`, which is 0 if there is none.
         allowance: the updates that this step may still make.
     """
 
@@ -42,7 +42,7 @@ class Sweep(NamedTuple):
     newest: Array
     queue: Priorities
     suspect: Predecessor
-    checking: Array
+    priority: Array
     allowance: Array
 
 
@@ -70,47 +70,61 @@ class PrioritizedSweeping(Modelling):
             jnp.zeros(spec.num_states, np.uint32),
             Priorities.empty(spec.num_states, spec.num_actions, spec.dtype),
             nobody,
-            jnp.zeros((), bool),
+            jnp.zeros((), spec.dtype),
             zero,
         )
 
     def update(self, state: Any, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
         older = read(state.newest, t.next_state)
         model = state.model.counting(t, self.changes)
-        is_new = (model.size != state.model.size) & (t.discount != 0)
-        return rng, state._replace(
+        number = jnp.where((model.size != state.model.size) & (t.discount != 0), model.size, 0)
+        state = state._replace(
             model=model,
-            predecessors=state.predecessors.put(
-                jnp.where(is_new, model.size, 0), Predecessor(t.state, t.action, older)
-            ),
-            newest=write(state.newest, (t.next_state,), jnp.where(is_new, model.size, older)),
+            predecessors=state.predecessors.put(number, Predecessor(t.state, t.action, older)),
+            newest=write(state.newest, (t.next_state,), jnp.maximum(number, older)),
             suspect=Predecessor(t.state, t.action, jnp.zeros_like(older)),
-            checking=jnp.ones((), bool),
             allowance=jnp.asarray(self.planning_steps, np.int32),
         )
+        return rng, state._replace(priority=self._promotion(state, t.state, t.action))
 
     def pending(self, state: Sweep) -> Array:
-        return state.checking | ((state.allowance > 0) & (state.queue.top > 0))
+        return (state.priority > 0) | ((state.allowance > 0) & (state.queue.top > 0))
 
     def drain_learns(self, state: Sweep) -> Array:
-        return ~state.checking
+        return state.priority == 0
 
     def drain(self, state: Sweep) -> Sweep:
-        """Check the suspect; or else update the pair at the top of the queue, and suspect its state's predecessors."""
-        q, model, queue, checking = self.table(state), state.model, state.queue, state.checking
+        """Queue the suspect, or else update the pair at the top. Then look on through the predecessors."""
+        learns, (*pair, number) = self.drain_learns(state), state.suspect
+
+        def top(_: Any) -> tuple[Any, ...]:
+            path = state.queue.path_of_top()
+            return False, path, self._target(state, path.state, path.action), read(state.newest, path.state)
+
         # An `if` that only reads. `lax.cond` could not take the tables into the kernel.
-        outset = ~checking, queue.path_to(state.suspect.state, state.suspect.action)
-        _, path = lax.while_loop(lambda c: c[0], lambda c: (~c[0], queue.path_of_top()), outset)
-        pair = path.state, path.action
-        target = model.expected_target(*pair, lambda later: largest(read(q, later), model.mask(later)))
-        error = abs(target - read(q, *pair))
-        # NaN goes first, so that it reaches the table and is reported.
-        priority = jnp.where(~checking | (error <= self.threshold), 0, jnp.where(error < np.inf, error, np.inf))
-        number = jnp.where(checking, state.suspect.older, read(state.newest, path.state))
-        return state._replace(
-            suspect=state.predecessors.get(number),
-            estimates=state.estimates.learn(pair, target, self.alpha, (~checking).astype(q.dtype)),
-            queue=queue.with_at_least(path, priority),
-            checking=number > 0,
-            allowance=state.allowance - (~checking).astype(np.int32),
+        outset = learns, state.queue.path_to(*pair), jnp.zeros_like(state.priority), number
+        _, path, target, number = lax.while_loop(lambda c: c[0], top, outset)
+        after = state._replace(
+            estimates=state.estimates.learn((path.state, path.action), target, self.alpha, learns.astype(target.dtype)),
+            queue=state.queue.with_at_least(path, state.priority),
+            allowance=state.allowance - learns.astype(np.int32),
         )
+
+        def check(found: tuple[Predecessor, Array]) -> tuple[Predecessor, Array]:
+            suspect = after.predecessors.get(found[0].older)
+            return suspect, self._promotion(after, suspect.state, suspect.action)
+
+        nothing = Predecessor(path.state, path.action, number), jnp.zeros_like(target)
+        suspect, priority = lax.while_loop(lambda found: (found[0].older > 0) & (found[1] == 0), check, nothing)
+        return after._replace(suspect=suspect, priority=priority)
+
+    def _target(self, sweep: Sweep, state: Array, action: Array) -> Array:
+        q, model = self.table(sweep), sweep.model
+        return model.expected_target(state, action, lambda later: largest(read(q, later), model.mask(later)))
+
+    def _promotion(self, sweep: Sweep, state: Array, action: Array) -> Array:
+        """The pair's error if that would raise it in the queue, or else 0."""
+        error = abs(self._target(sweep, state, action) - read(self.table(sweep), state, action))
+        # NaN goes first, so that it reaches the table and is reported.
+        error = jnp.where(error < np.inf, error, np.inf)
+        return jnp.where((error > self.threshold) & (error > sweep.queue.of(state, action)), error, 0)

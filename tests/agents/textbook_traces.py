@@ -92,6 +92,7 @@ def dyna(seed, plus=False):
                 r, ends = believed(model[s].get(a, [(0, s, world.gamma)]), agent.changes)
                 bonus = agent.kappa * np.sqrt(time - tried_at[s, a]) if plus else 0
                 q_update(Q, world, agent.alpha, s, a, r + bonus, *drawn(ends, next(words)))
+            next(words)  # The agent draws one update ahead.
 
     return learn
 
@@ -104,6 +105,7 @@ def replay(seed):
             ring[time % agent.capacity] = step
             for _ in range(agent.planning_steps):
                 q_update(Q, world, agent.alpha, *drawn(ring, next(words)))
+            next(words)
 
     return learn
 
