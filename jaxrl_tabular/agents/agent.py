@@ -46,11 +46,15 @@ class Agent(Pytree, abc.ABC):
         acts_before_update: whether `update` needs `transition.next_action`.
         needs_episodes: whether nothing is learned until an episode ends.
         counts_updates: whether step sizes that go by visit are left for the agent to work out.
+        samples_every_pair: whether an episode is one step from each state and action, in place of a trajectory.
     """
 
     acts_before_update: ClassVar[bool] = False
     needs_episodes: ClassVar[bool] = False
     counts_updates: ClassVar[bool] = False
+    samples_every_pair: ClassVar[bool] = False
+
+    _check_float = staticmethod(schedules.within(-np.inf, np.inf))
 
     init: Any = field(default=0.0, check=checks.finite)
 
@@ -222,6 +226,7 @@ class WithTarget(Agent):
         uncovered = self.target.may_take(env.allowed) & ~self.behaviour.always_tries(env.allowed)
         if uncovered.any():
             for state, action in np.argwhere(uncovered & env.live[:, None])[:1]:
+                state, action = env._names.state(state), env._names.action(action)
                 raise ValueError(
                     f"The behaviour policy does not cover the target: in state {state}, the target may take "
                     f"action {action}, which the agent might never try. Give that action some probability."

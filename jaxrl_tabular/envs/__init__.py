@@ -7,11 +7,13 @@ from jaxrl_tabular.envs.chains import maximization_bias, random_walk
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.exploration import deep_sea, river_swim
 from jaxrl_tabular.envs.games import blackjack, blackjack_state, gambler
+from jaxrl_tabular.envs.garnets import garnet
 from jaxrl_tabular.envs.gridworlds import cliff_walking, four_rooms, gridworld_4x4, gridworld_5x5, windy_gridworld
 from jaxrl_tabular.envs.maps import gridworld
 from jaxrl_tabular.envs.mazes import blocking_maze, dyna_maze, shortcut_maze
 from jaxrl_tabular.envs.outcomes import Outcomes
 from jaxrl_tabular.envs.queuing import access_control
+from jaxrl_tabular.envs.recipes import sweepable
 from jaxrl_tabular.envs.rental import car_rental
 from jaxrl_tabular.envs.worked_examples import a_b, board_example, driving_home, four_trajectories, infinite_variance
 
@@ -32,6 +34,7 @@ __all__ = [
     "four_rooms",
     "four_trajectories",
     "gambler",
+    "garnet",
     "gridworld",
     "gridworld_4x4",
     "gridworld_5x5",
@@ -40,9 +43,10 @@ __all__ = [
     "random_walk",
     "river_swim",
     "shortcut_maze",
+    "sweepable",
     "windy_gridworld",
 ]
 
 CATALOGUE: dict[str, Callable[..., Env]] = {
-    name: globals()[name] for name in __all__ if name not in ("Outcomes", "blackjack_state", "gridworld")
+    name: globals()[name] for name in __all__ if name not in ("Outcomes", "blackjack_state", "gridworld", "sweepable")
 }

@@ -3,14 +3,17 @@
 import abc
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.core.pytree import Pytree, field
+from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.envs.names import Names
+from jaxrl_tabular.envs.recipes import Rebuildable
 
 # Ends an episode that has no time limit. A random walk on the cliff grid averages 6,500 steps.
 SAFETY_CAP = 2**20
@@ -22,20 +25,27 @@ class Step(NamedTuple):
     terminated: Array
 
 
-class Env(Pytree, abc.ABC):
+class Env(Rebuildable, abc.ABC):
     """A problem with numbered states and actions.
 
     Attributes:
         time_limit: the steps after which a run cuts an episode off, or `None`.
+        has_instances: whether each seed draws an MDP of its own, which `instance` gives.
     """
 
-    num_states: int = field(static=True)
-    num_actions: int = field(static=True)
+    has_instances: ClassVar[bool] = False
+
+    num_states: int = field(static=True, check=checks.whole)
+    num_actions: int = field(static=True, check=checks.whole)
     time_limit: int | None = field(default=None, static=True, check=checks.whole)
 
     # Labels for results and plots, or `None` for numbers. They are no fields, so they never cause a compilation.
     state_names: ClassVar[Any] = None
     action_names: ClassVar[Any] = None
+
+    @property
+    def _names(self) -> Names:
+        return Names(self.state_names, self.action_names)
 
     def reset(self, key: Array) -> Any:
         """A start state."""
@@ -72,8 +82,8 @@ class Env(Pytree, abc.ABC):
         improper = ((probs > 0) & ~allowed).any(axis=1) | ~probs.any(axis=1)
         if improper.any():
             for state in np.flatnonzero(improper & self.live)[:1]:
-                choices = np.flatnonzero(allowed[state]).tolist()
-                raise ValueError(f"In state {state}, {name} must choose among the actions {choices}.")
+                where, choices = self._names.state(state), map(self._names.action, np.flatnonzero(allowed[state]))
+                raise ValueError(f"In state {where}, {name} must choose among the actions [{', '.join(choices)}].")
         return np.where(allowed, probs, 0)
 
     def check_length(self, unit: str) -> None:
@@ -81,7 +91,20 @@ class Env(Pytree, abc.ABC):
 
     def exploring_starts(self) -> np.ndarray:
         """Every state that an episode could be in."""
-        raise TypeError(f"Exploring starts need a transition table, which {type(self).__name__} does not have.")
+        raise TypeError(f"Starting anywhere needs a transition table, which {type(self).__name__} does not have.")
+
+    def placed(self, state: Any, observation: Array) -> Any:
+        """`state`, moved to one of the `exploring_starts`."""
+        return observation
+
+    def instance(self, state: Any) -> "Env":
+        """The problem that a run in `state` is solving."""
+        return self
+
+    def seeded(self, seed: int) -> "Env":
+        """The `instance` that the run of that seed meets."""
+        with jax.ensure_compile_time_eval():
+            return self.instance(jax.device_get(_reset(self, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1)))))
 
     def draw_instance(self, rng: Rng, dtype: DTypeLike) -> tuple[Rng, Any]:
         """The state before a run's first episode, with whatever is drawn once for the whole run."""
@@ -98,3 +121,6 @@ class Env(Pytree, abc.ABC):
     @abc.abstractmethod
     def draw_step(self, rng: Rng, state: Any, action: ArrayLike, dtype: DTypeLike) -> tuple[Rng, Step]:
         """`step`, on a run's own generator."""
+
+
+_reset = jax.jit(lambda env, key: env.reset(key))
