@@ -113,31 +113,34 @@ class Explored(NamedTuple):
     """A model, and the `length` states that have been acted in.
 
     Attributes:
-        actions: for each state, how many actions have been tried, then those, then a spare slot.
+        actions: for each state, the `tried` actions in the order of their first try, then a spare slot.
     """
 
     model: Model
     states: Buffer
     length: Array
     actions: Array
+    tried: Array
 
 
 class DynaQ(Rehearsing, Modelling):
     """Q-learning that also learns from steps sampled from its model (§8.2; Sutton, 1990)."""
 
     def blank(self, spec: Spec) -> Any:
-        zero, actions = jnp.zeros((), np.int32), jnp.zeros((spec.num_states, spec.num_actions + 2), np.int32)
-        return Explored(Model.empty(spec, self.outcomes), Buffer.like(zero, spec.num_states + 1), zero, actions)
+        zero, actions = jnp.zeros((), np.int32), jnp.zeros((spec.num_states, spec.num_actions + 1), np.int32)
+        states = Buffer.like(zero, spec.num_states + 1)
+        return Explored(Model.empty(spec, self.outcomes), states, zero, actions, jnp.zeros(spec.num_states, np.int32))
 
     def remember(self, memory: Any, t: Transition) -> Any:
-        model, states, length, actions = memory
-        before = read(actions, t.state, 0)
+        model, states, length, actions, tried = memory
+        before = read(tried, t.state)
         after = before + (~model.has_tried(t.state, t.action)).astype(np.int32)
         return Explored(
             model.counting(t, self.changes),
             states.put(length, t.state),
             length + (before == 0).astype(np.int32),
-            write(write(actions, (t.state, before + 1), t.action), (t.state, 0), after),
+            write(actions, (t.state, before), t.action),
+            write(tried, (t.state,), after),
         )
 
     def choose(self, memory: Any, bits: Array) -> tuple[Array, Array]:
@@ -150,16 +153,17 @@ class DynaQ(Rehearsing, Modelling):
         return advanced if memory.model.widest > 1 else rng, t._replace(next_mask=memory.model.mask(t.next_state))
 
     def _action_in(self, memory: Explored, state: Array, bits: Array) -> Array:
-        choice = random.below(bits, read(memory.actions, state, 0), memory.actions.shape[1])
-        return read(memory.actions, state, choice + 1)
+        choice = random.below(bits, read(memory.tried, state), memory.actions.shape[1])
+        return read(memory.actions, state, choice)
 
 
 class Timed(NamedTuple):
-    """`tried_at` is `[S, A]`, in steps."""
+    """`tried_at` is `[S, A]`, in steps. `gamma` is the largest discount seen."""
 
     explored: Explored
     tried_at: Array
     time: Array
+    gamma: Array
 
 
 class DynaQPlus(DynaQ):
@@ -171,11 +175,13 @@ class DynaQPlus(DynaQ):
     kappa: float = field(default=1e-3, check=checks.not_negative)
 
     def blank(self, spec: Spec) -> Timed:
-        return Timed(super().blank(spec), jnp.zeros(spec[:2], np.uint32), jnp.zeros((), np.uint32))
+        never = jnp.zeros((), np.uint32)
+        return Timed(super().blank(spec), jnp.broadcast_to(never, spec[:2]), never, jnp.zeros((), spec.dtype))
 
     def remember(self, memory: Timed, t: Transition) -> Timed:
-        time = memory.time + 1
-        return Timed(super().remember(memory.explored, t), write(memory.tried_at, (t.state, t.action), time), time)
+        explored, time = super().remember(memory.explored, t), memory.time + 1
+        tried_at = write(memory.tried_at, (t.state, t.action), time)
+        return Timed(explored, tried_at, time, jnp.maximum(memory.gamma, t.discount))
 
     def choose(self, memory: Timed, bits: Array) -> tuple[Array, Array]:
         return super().choose(memory.explored, bits)
@@ -183,14 +189,14 @@ class DynaQPlus(DynaQ):
     def recall(self, memory: Timed, cue: Any, rng: Rng) -> tuple[Rng, Transition]:
         model, (rng, t) = memory.explored.model, super().recall(memory.explored, cue, rng)
         tried = model.has_tried(t.state, t.action)
-        next_state, discount = jnp.where(tried, t.next_state, t.state), jnp.where(tried, t.discount, model.gamma)
+        next_state, discount = jnp.where(tried, t.next_state, t.state), jnp.where(tried, t.discount, memory.gamma)
         idle = (memory.time - read(memory.tried_at, t.state, t.action)).astype(t.reward.dtype)
         reward = t.reward + self.kappa * jnp.sqrt(idle)
         return rng, Transition(t.state, t.action, reward, discount, next_state, next_mask=model.mask(next_state))
 
     def _action_in(self, memory: Explored, state: Array, bits: Array) -> Array:
         mask = memory.model.mask(state)
-        return random.pick(bits, jnp.ones(memory.model.pairs.shape[1], bool) if mask is None else mask)
+        return random.pick(bits, jnp.ones(memory.model.newest.shape[1], bool) if mask is None else mask)
 
 
 class Recent(NamedTuple):

@@ -117,7 +117,7 @@ class Traces(NamedTuple):
             # Fading them past the cut-off at once leaves it to `rescale` to clear the traces of other states.
             scale = jnp.where(cut, scale * (self.cut_off / 2), scale)
         errors, recency = self.errors.plus(self.latest), 1 / scale
-        value, trace = None if rest is None else value + alpha * rest, earlier + alpha * recency
+        moved, trace = None if rest is None else value + alpha * rest, earlier + alpha * recency
         traces = row.traces if cut is None else jnp.where(cut, 0, row.traces)
         length = self.length + (row.recency == 0).astype(np.int32)
         faded = jnp.where(last, 0, scale * (jnp.asarray(t.discount, scale.dtype) * lam))
@@ -128,7 +128,7 @@ class Traces(NamedTuple):
             self.rows.put(t.state, Rows(row.current(self.errors, self.latest), traces, errors, recency)),
         )
         rows = rows._replace(
-            values=rows.values if value is None else write(rows.values, entry, value),
+            values=rows.values if moved is None else write(rows.values, entry, moved),
             traces=write(rows.traces, entry, trace),
         )
         return Traces(
