@@ -58,7 +58,7 @@ def control(*, watkins=False):
                     catch_up(Q, Z, mark, s, errors)
                 later = 0.0 if done else gamma * (largest(Q, s2) if watkins else Q[s2, a2])
                 if recency[s] == 0:
-                    active[length], length = s, length + 1
+                    active[length], length, mark[s] = s, length + 1, errors
                 recency[s] = 1 / scale
                 Z[s, a] += alpha * recency[s]
                 errors, scale = errors + scale * (r + later - Q[s, a]), scale * gamma * LAM
