@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from jaxrl_tabular import envs, metrics, offline, policies, schedules, updates
 from jaxrl_tabular.agents.agent import Agent, Control, Prediction
-from jaxrl_tabular.agents.bandit import Bandit
+from jaxrl_tabular.agents.bandit import Bandit, UCBBandit
+from jaxrl_tabular.agents.differential import DifferentialQLearning
 from jaxrl_tabular.agents.monte_carlo import MonteCarloControl, MonteCarloES, MonteCarloPrediction
 from jaxrl_tabular.agents.n_step import NStepExpectedSarsa, NStepSarsa, NStepTD, TreeBackup
 from jaxrl_tabular.agents.off_policy_monte_carlo import OffPolicyMonteCarloControl, OffPolicyMonteCarloPrediction
+from jaxrl_tabular.agents.optimism import UCBQLearning
+from jaxrl_tabular.agents.q_variants import AveragedQLearning, MaxminQLearning, SpeedyQLearning
 from jaxrl_tabular.agents.synchronous import Synchronous
 from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from jaxrl_tabular.agents.ucbvi import UCBVI
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import Buffer
 from jaxrl_tabular.core.transition import Transition
@@ -29,17 +33,22 @@ from jaxrl_tabular.version import __version__
 
 if TYPE_CHECKING:
     from jaxrl_tabular import dp, plot, stats, testing
+    from jaxrl_tabular.cli.experiment import read_experiment
 
 __all__ = [
     "MDP",
     "TD0",
+    "UCBVI",
     "Agent",
+    "AveragedQLearning",
     "Bandit",
     "Buffer",
     "Control",
     "CustomEnv",
+    "DifferentialQLearning",
     "DoubleQLearning",
     "ExpectedSarsa",
+    "MaxminQLearning",
     "MonteCarloControl",
     "MonteCarloES",
     "MonteCarloPrediction",
@@ -51,9 +60,12 @@ __all__ = [
     "Prediction",
     "QLearning",
     "Sarsa",
+    "SpeedyQLearning",
     "Synchronous",
     "Transition",
     "TreeBackup",
+    "UCBBandit",
+    "UCBQLearning",
     "__version__",
     "dp",
     "envs",
@@ -68,6 +80,7 @@ __all__ = [
     "plot",
     "policies",
     "read_episodes",
+    "read_experiment",
     "replay",
     "run",
     "schedules",
@@ -83,4 +96,6 @@ def __getattr__(name: str) -> Any:
     # These load SciPy, xarray and matplotlib, so they wait until they are used.
     if name in ("dp", "plot", "stats", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "read_experiment":
+        return importlib.import_module(f"{__name__}.cli.experiment").read_experiment
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,7 +20,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.pytree import Pytree, field
 
-__all__ = ["Exponential", "Linear", "Polynomial"]
+__all__ = ["Exponential", "Linear", "Polynomial", "RescaledLinear"]
 
 # A number, an optax schedule or a `Schedule`. Inside an agent's methods, a number.
 Rate = Any
@@ -34,8 +34,12 @@ class Clock(NamedTuple):
     visit: Any = None
 
 
+def _clock(name: str, value: Any) -> str:
+    return checks.one_of("clock", value, Clock._fields)
+
+
 class Schedule(Pytree, abc.ABC):
-    by: str = field(default="step", static=True, check=lambda name, value: checks.one_of("clock", value, Clock._fields))
+    by: str = field(default="step", static=True, check=_clock)
 
     @abc.abstractmethod
     def at(self, count: Count, dtype: DTypeLike) -> Array:
@@ -91,6 +95,16 @@ class Polynomial(Fade):
         return jnp.exp(-self.power * jnp.log(1 + count * (1 / self.scale)))
 
 
+class RescaledLinear(Fade):
+    """With 1 / (1 + (1 − `gamma`) count) to go: 1/N stretched over the horizon (Wainwright, 2019), by visit."""
+
+    by: str = field(default="visit", static=True, check=_clock)
+    gamma: float = field(check=checks.fraction)
+
+    def remaining(self, count: Array) -> Array:
+        return 1 / (1 + (1 - self.gamma) * count)
+
+
 class ByStep(Schedule):
     """A function of the number of steps taken, such as an optax schedule."""
 
@@ -104,6 +118,26 @@ class ByStep(Schedule):
 
     def settings(self) -> dict[str, Any]:
         return {}
+
+
+class Traced(Schedule):
+    """A function of the steps that closes over a user's tracers. As leaves, they can be batched and differentiated."""
+
+    jaxpr: Any = field(static=True)
+    constants: Any
+
+    def at(self, count: Count, dtype: DTypeLike) -> Array:
+        return jnp.asarray(jax.core.eval_jaxpr(self.jaxpr, self.constants, count.to_int32())[0], dtype)
+
+    def landmarks(self) -> dict[str, Any]:
+        return {}
+
+
+def _by_step(function: Callable[[Array], Any]) -> Schedule:
+    if _at_powers_of_two(function):
+        return ByStep(function)
+    closed = jax.make_jaxpr(function)(np.int32(0))
+    return Traced(jaxpr=closed.jaxpr, constants=list(closed.consts))
 
 
 @functools.lru_cache(64)
@@ -123,7 +157,7 @@ def within(low: float, high: float) -> Callable[[str, Any], Any]:
     """A field's check for a number in [low, high], or a schedule that stays there."""
 
     def check(name: str, value: Any) -> Any:
-        schedule = ByStep(value) if callable(value) else value
+        schedule = _by_step(value) if callable(value) else value
         if not isinstance(schedule, Schedule):
             return checks.number(name, value, low, high)
         for when, scheduled in schedule.landmarks().items():

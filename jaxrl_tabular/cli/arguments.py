@@ -24,7 +24,14 @@ AGENTS: dict[str, type[Agent]] = {
     "Tree-backup": jt.TreeBackup,
     "Monte-Carlo-ES": jt.MonteCarloES,
     "Off-policy-Monte-Carlo-control": jt.OffPolicyMonteCarloControl,
+    "Maxmin-Q-learning": jt.MaxminQLearning,
+    "Speedy-Q-learning": jt.SpeedyQLearning,
+    "Averaged-Q-learning": jt.AveragedQLearning,
+    "Differential-Q-learning": jt.DifferentialQLearning,
+    "UCB-Q-learning": jt.UCBQLearning,
+    "UCBVI": jt.UCBVI,
     "Bandit": jt.Bandit,
+    "UCB-bandit": jt.UCBBandit,
     "TD0": jt.TD0,
     "n-step-TD": jt.NStepTD,
     "Monte-Carlo-prediction": jt.MonteCarloPrediction,
@@ -39,9 +46,9 @@ Options = Annotated[
 Force = Annotated[bool, Option("--force", help="Overwrite existing files.")]
 
 
-def problem(name: str, options: Iterable[str]) -> Env:
+def problem(name: str, options: Iterable[str] | dict[str, Any]) -> Env:
     """A catalogue name, a text map's file or a Gymnasium id, with `KEY=VALUE` options for its constructor."""
-    settings = {key: value(text) for key, text in assignments(options).items()}
+    settings = dict(options) if isinstance(options, dict) else {k: value(x) for k, x in assignments(options).items()}
     if known := _spelt_like(name, jt.envs.CATALOGUE):
         make = jt.envs.CATALOGUE[known]
         for key in settings:

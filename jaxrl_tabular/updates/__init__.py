@@ -19,6 +19,12 @@ from jaxrl_tabular.updates.one_step import (
     td0,
     td0_error,
 )
+from jaxrl_tabular.updates.q_variants import (
+    differential_q_learning,
+    differential_q_learning_error,
+    maxmin_q_learning,
+    speedy_q_learning,
+)
 from jaxrl_tabular.updates.targets import SampleAverage, n_step_return, sample_average, toward
 from jaxrl_tabular.updates.traces import lambda_return, sarsa_lambda, td_lambda, true_online_td_lambda, watkins_q_lambda
 from jaxrl_tabular.updates.whole_episode import monte_carlo, off_policy_monte_carlo
@@ -28,11 +34,14 @@ __all__ = [
     "Traces",
     "WeightedAverage",
     "batch",
+    "differential_q_learning",
+    "differential_q_learning_error",
     "double_q_learning",
     "double_q_learning_error",
     "expected_sarsa",
     "expected_sarsa_error",
     "lambda_return",
+    "maxmin_q_learning",
     "monte_carlo",
     "n_step_expected_sarsa",
     "n_step_return",
@@ -45,6 +54,7 @@ __all__ = [
     "sarsa",
     "sarsa_error",
     "sarsa_lambda",
+    "speedy_q_learning",
     "td0",
     "td0_error",
     "td_lambda",
