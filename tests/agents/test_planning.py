@@ -54,9 +54,11 @@ def test_the_model_takes_one_switch_for_a_change_and_two_for_chance():
     np.testing.assert_array_equal(q[:, 0, 0], [0, 1, 7, 3])
 
 
-def test_a_model_with_too_little_room_is_reported():
-    with pytest.warns(RuntimeWarning, match="non-finite"):
-        assert jt.sweep(WIDE, jt.PrioritizedSweeping(outcomes=1), seeds=2, steps=1000)["diverged"].all()
+def test_a_model_with_too_little_room_goes_non_finite():
+    """There is room for two outcomes, and the last step brings a third."""
+    q = jt.replay(jt.PrioritizedSweeping(outcomes=1), [[(0, 1.0), (0, 1.0), (1, 1.0)]])["q"]
+    assert np.isfinite(q[1]).all()
+    assert np.isnan(q[-1]).any()
 
 
 def test_the_queue_hands_out_the_highest_priority_first():
