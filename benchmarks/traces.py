@@ -12,7 +12,7 @@ from benchmarks.problems import random_mdp
 
 
 def cases():
-    """For each method: the agent for an env, its peer, its problems, and the ratio to reach."""
+    """For each method: the agent for an env, its peer, its problems with the large one last, and the ratio to reach."""
     large = random_mdp(10_000, 4, 3)
     lake = jt.from_gymnasium("FrozenLake8x8-v1", gamma=GAMMA)
     walks = {
@@ -56,8 +56,8 @@ def part(report):
         name: ([numba_row(report, name, agent(task[0]), peer, problem, *task) for problem, task in tasks.items()], goal)
         for name, (agent, peer, tasks, goal) in cases().items()
     }
-    # Older JAX emits slower kernels, and is held to nothing here.
-    for name, (ratios, goal) in results.items():
-        report.target(
-            f"{name}, geometric mean", geometric_mean(ratios), at_least=goal * (jax.__version_info__ >= (0, 12))
-        )
+    for name, ((*small, large), goal) in results.items():
+        # Older JAX emits slower kernels, and is held to nothing here.
+        goal *= jax.__version_info__ >= (0, 12)
+        report.target(f"{name}, small tables", geometric_mean(small), at_least=goal)
+        report.target(f"{name}, 10,000 states", large, at_least=goal)

@@ -9,8 +9,8 @@ from jaxrl_tabular.agents.priorities import Priorities
 from tests.agents.test_every_agent import AGENTS, CONTROL, in_groups, sweep
 from tests.problems import tangle
 
-# Lists too long to unroll, of outcomes whose rewards differ.
-WIDE = tangle(outcomes=8, gamma=0.7)
+# So many outcomes that their lists are walked by a loop, over tables that the engine counts as large.
+WIDE = tangle(outcomes=60, gamma=0.7)
 
 
 @pytest.mark.parametrize("name", in_groups(["dyna-q", "dyna-q-plus", "experience-replay"]))
