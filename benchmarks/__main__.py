@@ -10,7 +10,7 @@ from statistics import geometric_mean, median
 import jax
 import numba
 
-from benchmarks import families, figures, learners, logs, processes, scale
+from benchmarks import families, figures, learners, logs, processes, scale, traces
 from benchmarks.race import Report
 from jaxrl_tabular.engine.workers import default_workers
 
@@ -75,6 +75,7 @@ PARTS = {part.__name__: part for part in (first_example, control, rlax, others, 
 PARTS["figures"] = figures.part
 PARTS["logs"] = logs.part
 PARTS["scale"] = scale.part
+PARTS["traces"] = traces.part
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--quick", action="store_true", help="only the check for silent slowdowns, in under a minute")

@@ -11,9 +11,12 @@ from jaxrl_tabular.agents.monte_carlo import MonteCarloControl, MonteCarloES, Mo
 from jaxrl_tabular.agents.n_step import NStepExpectedSarsa, NStepSarsa, NStepTD, TreeBackup
 from jaxrl_tabular.agents.off_policy_monte_carlo import OffPolicyMonteCarloControl, OffPolicyMonteCarloPrediction
 from jaxrl_tabular.agents.optimism import UCBQLearning
+from jaxrl_tabular.agents.planning import DynaQ, DynaQPlus, ReplayQLearning
+from jaxrl_tabular.agents.prioritized_sweeping import PrioritizedSweeping
 from jaxrl_tabular.agents.q_variants import AveragedQLearning, MaxminQLearning, SpeedyQLearning
 from jaxrl_tabular.agents.synchronous import Synchronous
 from jaxrl_tabular.agents.temporal_difference import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
+from jaxrl_tabular.agents.traces import SarsaLambda, TDLambda, TrueOnlineTDLambda, WatkinsQLambda
 from jaxrl_tabular.agents.ucbvi import UCBVI
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import Buffer
@@ -47,6 +50,8 @@ __all__ = [
     "CustomEnv",
     "DifferentialQLearning",
     "DoubleQLearning",
+    "DynaQ",
+    "DynaQPlus",
     "ExpectedSarsa",
     "MaxminQLearning",
     "MonteCarloControl",
@@ -58,14 +63,20 @@ __all__ = [
     "OffPolicyMonteCarloControl",
     "OffPolicyMonteCarloPrediction",
     "Prediction",
+    "PrioritizedSweeping",
     "QLearning",
+    "ReplayQLearning",
     "Sarsa",
+    "SarsaLambda",
     "SpeedyQLearning",
     "Synchronous",
+    "TDLambda",
     "Transition",
     "TreeBackup",
+    "TrueOnlineTDLambda",
     "UCBBandit",
     "UCBQLearning",
+    "WatkinsQLambda",
     "__version__",
     "dp",
     "envs",

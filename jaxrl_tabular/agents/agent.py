@@ -15,7 +15,7 @@ from jaxrl_tabular.core.pytree import Pytree, field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.core.transition import Transition
-from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.envs.env import Env, OutcomeBounds
 from jaxrl_tabular.policies import EpsilonGreedy, Fixed, Policy, Uniform, as_policy, fixed_policy
 from jaxrl_tabular.schedules import Clock
 
@@ -26,6 +26,7 @@ class Spec(NamedTuple):
     Attributes:
         masked: whether any action is ever forbidden.
         max_length: a bound on the length of an episode.
+        outcome_bounds: the env's.
     """
 
     num_states: int
@@ -33,6 +34,7 @@ class Spec(NamedTuple):
     masked: bool
     max_length: int
     dtype: np.dtype
+    outcome_bounds: OutcomeBounds
 
 
 class Agent(Pytree, abc.ABC):
@@ -47,12 +49,14 @@ class Agent(Pytree, abc.ABC):
         needs_episodes: whether nothing is learned until an episode ends.
         counts_updates: whether step sizes that go by visit are left for the agent to work out.
         samples_every_pair: whether an episode is one step from each state and action, in place of a trajectory.
+        update_learns: whether `update` changes an estimate, and so earns a row in a replay.
     """
 
     acts_before_update: ClassVar[bool] = False
     needs_episodes: ClassVar[bool] = False
     counts_updates: ClassVar[bool] = False
     samples_every_pair: ClassVar[bool] = False
+    update_learns: ClassVar[bool] = True
 
     _check_float = staticmethod(schedules.within(-np.inf, np.inf))
 

@@ -48,6 +48,7 @@ class Deferring(Agent):
     """An agent whose `update` only remembers, and whose `drain` learns."""
 
     counts_updates: ClassVar[bool] = True
+    update_learns: ClassVar[bool] = False
 
     def table(self, state: Remembering) -> Array:
         return state.estimates[0]

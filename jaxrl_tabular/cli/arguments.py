@@ -30,10 +30,18 @@ AGENTS: dict[str, type[Agent]] = {
     "Differential-Q-learning": jt.DifferentialQLearning,
     "UCB-Q-learning": jt.UCBQLearning,
     "UCBVI": jt.UCBVI,
+    "Sarsa-lambda": jt.SarsaLambda,
+    "Watkins-Q-lambda": jt.WatkinsQLambda,
+    "Dyna-Q": jt.DynaQ,
+    "Dyna-Q-plus": jt.DynaQPlus,
+    "Prioritized-sweeping": jt.PrioritizedSweeping,
+    "Replay-Q-learning": jt.ReplayQLearning,
     "Bandit": jt.Bandit,
     "UCB-bandit": jt.UCBBandit,
     "TD0": jt.TD0,
     "n-step-TD": jt.NStepTD,
+    "TD-lambda": jt.TDLambda,
+    "True-online-TD-lambda": jt.TrueOnlineTDLambda,
     "Monte-Carlo-prediction": jt.MonteCarloPrediction,
 }
 

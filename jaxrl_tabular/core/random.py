@@ -109,6 +109,8 @@ def below(bits: Array, count: ArrayLike, at_most: int) -> Array:
     count = lax.convert_element_type(count, np.uint32)
     if at_most <= MAX_UNROLLED:
         return ((bits >> 4) * count) >> 28
+    if at_most < 2**16:
+        return ((bits >> 16) * count + (((bits & 0xFFFF) * count) >> 16)) >> 16
     high, low, count_high, count_low = bits >> 16, bits & 0xFFFF, count >> 16, count & 0xFFFF
     middle = high * count_low + ((low * count_low) >> 16)
     return high * count_high + (middle >> 16) + ((low * count_high + (middle & 0xFFFF)) >> 16)

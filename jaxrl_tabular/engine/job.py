@@ -96,7 +96,8 @@ class Job(Pytree):
         env, dtype = self.env, self.plan.dtype
         zero, never = jnp.zeros((), np.int32), Count.of(0)
         max_length = min(self.episode_limit or np.inf, self.plan.length if self.plan.unit == "step" else np.inf)
-        spec = Spec(env.num_states, env.num_actions, env.action_mask(zero) is not None, int(max_length), dtype)
+        masked = env.action_mask(zero) is not None
+        spec = Spec(env.num_states, env.num_actions, masked, int(max_length), dtype, env.outcome_bounds)
         outset = jax.tree.map(jnp.asarray, Clock(never, never, never))
         learner = self.agent.at(outset, outset, dtype).start(spec)
         experience, state = env.draw_instance(seed.experience, dtype)

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import source_info_util
-from jax.extend.core import Var
+from jax.extend.core import Var, jaxpr_as_fun
 
 from jaxrl_tabular.engine.jaxprs import Equation, Move, Values, all_equations, bind, shape, variables
 
@@ -151,9 +151,29 @@ def _fenced(move: Move) -> Callable[[Equation, Values], list[Any]]:
         if held := fences.get(id(equation)):
             fence = _as_call(lambda xs: [jnp.copy(x) for x in xs], {})
             values.update(zip(held, fence(values.of(held)), strict=True))
-        return bind(equation, values.of(equation.invars))
+        return (_loop_of_kernels if _is_bare_loop(equation) else bind)(equation, values.of(equation.invars))
 
     return apply
+
+
+def _is_bare_loop(equation: Equation) -> bool:
+    """Whether it is an agent's or an env's own loop over large tables, for which XLA would give up the kernel."""
+    if not _BODIES_ARE_KERNELS or equation.primitive.name != "while":
+        return False
+    tagged = any(inner.primitive.name == "xla_metadata_value" for inner in equation.params["body_jaxpr"].eqns)
+    return not tagged and any(math.prod(shape(x)) > _SMALL for x in equation.invars)
+
+
+def _loop_of_kernels(equation: Equation, inputs: list[Any]) -> list[Any]:
+    first = equation.params["cond_nconsts"]
+    last = first + equation.params["body_nconsts"]
+    condition, body = (jaxpr_as_fun(equation.params[name]) for name in ("cond_jaxpr", "body_jaxpr"))
+    turn = in_place(lambda carry: body(*inputs[first:last], *carry))
+    return jax.lax.while_loop(
+        lambda c: (c[0] < 2**31 - 1) & condition(*inputs[:first], *c[1])[0],
+        lambda c: (c[0] + 1, turn(c[1])),
+        (jnp.zeros((), "int32"), inputs[last:]),
+    )[1]
 
 
 def _overwritten(equation: Equation) -> list[tuple[Var, Var]]:

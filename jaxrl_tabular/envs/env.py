@@ -25,6 +25,17 @@ class Step(NamedTuple):
     terminated: Array
 
 
+class OutcomeBounds(NamedTuple):
+    """Bounds on the outcomes of one action, and of all together. Those that differ only in reward count as one.
+
+    Attributes:
+        total: `None` if it is not known.
+    """
+
+    widest: int
+    total: int | None
+
+
 class Env(Rebuildable, abc.ABC):
     """A problem with numbered states and actions.
 
@@ -72,6 +83,11 @@ class Env(Rebuildable, abc.ABC):
     def live(self) -> np.ndarray:
         """`[S]`, true for the states that an agent may have to act in."""
         return np.ones(self.num_states, bool)
+
+    @property
+    def outcome_bounds(self) -> OutcomeBounds:
+        """For agents that learn a model."""
+        return OutcomeBounds(2 * self.num_states, None)
 
     def policy_probs(self, policy: Any, name: str = "policy") -> np.ndarray:
         """`[S]` actions or `[S, A]` probabilities as the latter, checked against this problem."""

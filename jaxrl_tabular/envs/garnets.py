@@ -13,7 +13,7 @@ from jaxrl_tabular.core.precision import Exact
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
-from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.env import Env, OutcomeBounds, Step
 from jaxrl_tabular.envs.lotteries import Lotteries
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.outcomes import Outcomes
@@ -46,6 +46,10 @@ class Garnet(Env):
         if self.num_states * self.num_actions * self.branching > MAX_OUTCOMES:
             raise ValueError(f"states × actions × branching must be at most {MAX_OUTCOMES:,}.")
         vars(self)["_gamma"] = Exact.of(self.gamma)
+
+    @property
+    def outcome_bounds(self) -> OutcomeBounds:
+        return OutcomeBounds(self.branching, self.num_states * self.num_actions * self.branching)
 
     def instance(self, state: Drawn) -> MDP:
         shape = self.num_states, self.num_actions, self.branching

@@ -13,7 +13,7 @@ from jaxrl_tabular.core.precision import one_more
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
-from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.env import Env, OutcomeBounds, Step
 from jaxrl_tabular.envs.maps import gridworld
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.recipes import catalogued
@@ -45,6 +45,10 @@ class ChangingMaze(Env):
     @property
     def after(self) -> MDP:
         return self._mazes[1].replace(gamma=self.gamma, time_limit=self.time_limit)
+
+    @property
+    def outcome_bounds(self) -> OutcomeBounds:
+        return OutcomeBounds(2, 2 * self.num_states * self.num_actions)
 
     def settings(self) -> dict[str, Any]:
         return {name: x for name, x in super().settings().items() if not name.startswith(("_", "num_"))}

@@ -12,7 +12,7 @@ from jaxrl_tabular.core import checks, random
 from jaxrl_tabular.core.precision import Exact
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
-from jaxrl_tabular.envs.env import Env, Step
+from jaxrl_tabular.envs.env import Env, OutcomeBounds, Step
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 from jaxrl_tabular.envs.names import Names, labels
@@ -156,6 +156,10 @@ class MDP(Env):
         table, live = self.outcomes, self.live
         taken = np.repeat((live[:, None] & self.allowed).ravel(), table.counts.ravel()) & (table.probability > 0)
         return np.isin(np.arange(self.num_states), table.next_state[taken & table.terminated]) & ~live
+
+    @property
+    def outcome_bounds(self) -> OutcomeBounds:
+        return OutcomeBounds(self._transitions.width, self._next_state.shape[-1])
 
     def starting_at(self, start: Any) -> Self:
         """The same problem with another start state, or `[S]` probabilities."""

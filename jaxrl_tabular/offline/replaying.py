@@ -60,7 +60,7 @@ def replay(
                 f"In episode {episode}, step {step + 1}, the agent's policy never takes action {run.action}."
             )
         run, step = _move(job, job.elapse(run, 1), "step"), step + 1
-        if job.pending(run) is False:
+        if agent.update_learns:
             rows.append((agent.table(run.learner), episode, step))
         while job.pending(run):
             learns, run = agent.drain_learns(run.learner), _move(job, run, "drain")

@@ -12,7 +12,7 @@ from jaxrl_tabular.engine import chunks, workers
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.policies import EpsilonGreedy
-from tests.agents import papers, textbook
+from tests.agents import papers, textbook, textbook_traces
 from tests.problems import tangle
 
 ENV = tangle()
@@ -46,6 +46,14 @@ AGENTS = {
     "ucb-q": (jt.UCBQLearning(bonus=0.1, init=Q0 + 15), papers.ucb_q_learning),
     "ucbvi": (jt.UCBVI(bonus=0.1, init=Q0 + 15), papers.ucbvi),
     "ucb-bandit": (jt.UCBBandit(init=Q0), papers.ucb_bandit),
+    "td-lambda": (jt.TDLambda(alpha=0.3, init=V0, policy=POLICY, trace="replacing"), textbook_traces.with_traces("td")),
+    "true-online": (jt.TrueOnlineTDLambda(alpha=0.3, init=V0, policy=POLICY), textbook_traces.true_online),
+    "sarsa-lambda": (jt.SarsaLambda(alpha=0.3, **CONTROL), textbook_traces.with_traces("sarsa")),
+    "watkins": (jt.WatkinsQLambda(alpha=0.3, **CONTROL), textbook_traces.with_traces("watkins")),
+    "dyna-q": (jt.DynaQ(alpha=0.3, **CONTROL), textbook_traces.dyna(SEED)),
+    "dyna-q-plus": (jt.DynaQPlus(kappa=0.05, **CONTROL), textbook_traces.dyna(SEED, plus=True)),
+    "prioritized-sweeping": (jt.PrioritizedSweeping(threshold=0.01, **CONTROL), textbook_traces.prioritized_sweeping),
+    "experience-replay": (jt.ReplayQLearning(capacity=20, **CONTROL), textbook_traces.replay(SEED)),
     "bandit": (jt.Bandit(**CONTROL), textbook.bandit),
     "monte-carlo-es": (jt.MonteCarloES(init=Q0, first_visit=False), textbook.monte_carlo),
     "monte-carlo-prediction": (jt.MonteCarloPrediction(policy=POLICY, alpha=0.3, init=V0), textbook.monte_carlo),
@@ -167,6 +175,15 @@ def test_more_numbers_and_seeds_compile_nothing(name, compilations):
         "gamma": [0.3, 1]
     }
     grid |= {"n": [1, 2, 5]} if hasattr(agent, "n") else {}
+    more = {
+        "lam": [0, 1],
+        "planning_steps": [1, 9],
+        "kappa": [0],
+        "threshold": [0],
+        "changes": [3],
+        "capacity": [3, 20],
+    }
+    grid |= {key: values for key, values in more.items() if hasattr(agent, key)}
     with compilations() as seen:
         sweep(agent)
         sweep(agent, seeds=40, grid=grid)
