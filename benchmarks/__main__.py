@@ -10,7 +10,19 @@ from statistics import geometric_mean, median
 import jax
 import numba
 
-from benchmarks import families, figures, learners, logs, processes, scale, traces
+from benchmarks import (
+    accelerator,
+    baselines,
+    families,
+    figures,
+    interfaces,
+    learners,
+    logs,
+    processes,
+    scale,
+    startup,
+    traces,
+)
 from benchmarks.race import Report
 from jaxrl_tabular.engine.workers import default_workers
 
@@ -72,9 +84,8 @@ def gallery(report):
 
 
 PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick, learner_families, dp, gallery)}
-PARTS["figures"] = figures.part
-PARTS["logs"] = logs.part
-PARTS["scale"] = scale.part
+for module in (baselines, traces, interfaces, startup, figures, logs, scale, accelerator):
+    PARTS[module.__name__.removeprefix("benchmarks.")] = module.part
 PARTS["traces"] = traces.part
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -11,15 +11,18 @@ from benchmarks.numba_world import (
     outcome,
     over_seeds,
     reset,
+    rms_error,
     soft_value,
     softmax,
 )
 
 
-def one_step(*, sarsa=False, expected=False, double=False, by_softmax=False, by_visit=False):
-    def run(world, settings, returns, lengths, _):
+def one_step(*, sarsa=False, expected=False, double=False, by_softmax=False, by_visit=False, measured=False):
+    """If `measured`, it takes its RMS error 100 times, against the table that is given in place of `ratio`."""
+
+    def run(world, settings, returns, lengths, errors):
         cumulative, next_state, reward, terminated, starts, start_cumulative, limit, gamma = world
-        alpha, epsilon, _, _, _ = settings
+        alpha, epsilon, _, _, truth = settings
         Q, weights = np.zeros(reward.shape[:2], np.float32), np.empty(reward.shape[1])
         Q1, Q2 = (Q.copy(), Q.copy()) if double else (Q, Q)
         visits = np.zeros(Q.shape if by_visit else (1, 1), np.int32)
@@ -47,6 +50,8 @@ def one_step(*, sarsa=False, expected=False, double=False, by_softmax=False, by_
                     Q[s, a] += rate * (r + discount * Q[s2, a2] - Q[s, a])
                 s, a, steps, total = s2, a2, steps + 1, total + r
             returns[episode], lengths[episode] = total, steps
+            if measured and episode % (len(returns) // 100) == 0:
+                errors[0] = rms_error(Q, truth)
 
     return over_seeds(run)
 

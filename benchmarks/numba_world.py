@@ -137,6 +137,14 @@ def soft_value(Q, s, epsilon):
     return epsilon * total / Q.shape[1] + (1 - epsilon) * largest(Q, s)
 
 
+@numba.njit(fastmath=True)
+def rms_error(Q, truth):
+    estimates, exact, total = Q.ravel(), truth.ravel(), np.float32(0)
+    for i in range(len(exact)):
+        total += (estimates[i] - exact[i]) ** 2
+    return np.sqrt(total / len(exact))
+
+
 class Settings(NamedTuple):
     """`policy` is cumulative, and `ratio` is the target's probability over the policy's."""
 

@@ -5,8 +5,8 @@ import numpy as np
 import jaxrl_tabular as jt
 
 
-def random_mdp(states, actions, outcomes, *, gamma=0.99, ending=0.02):
-    random, shape = np.random.default_rng(0), (states, actions, outcomes)
+def random_mdp(states, actions, outcomes, *, gamma=0.99, ending=0.02, seed=0):
+    random, shape = np.random.default_rng(seed), (states, actions, outcomes)
     table = jt.envs.Outcomes.from_padded(
         random.dirichlet(np.ones(outcomes), shape[:2]),
         random.integers(states, size=shape, dtype=np.int32),

@@ -38,6 +38,8 @@ def race(ours, peer, repeats):
 
 def disagreement(one, other):
     """The largest gap between two mean curves, in standard errors, over five stretches of them."""
+    if len(one) < 2:
+        return 0.0  # One run has no standard error.
     gaps = []
     for x, y in zip(*(np.array_split(np.float64(c), min(5, c.shape[1]), axis=1) for c in (one, other)), strict=True):
         x, y = x.mean(axis=1), y.mean(axis=1)
@@ -50,7 +52,7 @@ class Report:
     """Prints Markdown tables as it goes, and remembers what fell short."""
 
     def __init__(self, repeats):
-        self.repeats, self.failures = repeats, []
+        self.repeats, self.failures, self.rows = repeats, [], []
 
     def table(self, title, peer):
         print(f"\n### {title}\n")
@@ -65,6 +67,7 @@ class Report:
             "| {} | {} | {:.0f} | {:.1f} | {:.2f} | {:.1f} | {:.1f} | {:.1f} |".format(agent, problem, *figures),
             flush=True,
         )
+        self.rows.append((ratio, f"{agent} on {problem}"))
         if not gap < MOST_STANDARD_ERRORS:
             self.failures.append(f"{agent} on {problem}: the curves differ")
         return ratio
