@@ -18,6 +18,7 @@ from benchmarks import (
     interfaces,
     learners,
     logs,
+    matrix,
     processes,
     scale,
     startup,
@@ -84,7 +85,7 @@ def gallery(report):
 
 
 PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick, learner_families, dp, gallery)}
-for module in (baselines, traces, interfaces, startup, figures, logs, scale, accelerator):
+for module in (baselines, traces, matrix, interfaces, startup, figures, logs, scale, accelerator):
     PARTS[module.__name__.removeprefix("benchmarks.")] = module.part
 PARTS["traces"] = traces.part
 

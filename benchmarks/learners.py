@@ -61,35 +61,38 @@ def against_numba(report, title, tasks, agents=CONTROL):
 
 
 def lap_of(results, curve="episode_return"):
-    return Lap(np.asarray(results["episode_length"]).sum(dtype=np.int64), np.asarray(results[curve]))
+    values = np.asarray(results[curve])
+    return Lap(np.asarray(results["episode_length"]).sum(dtype=np.int64), values.reshape(-1, values.shape[-1]))
 
 
 def sweep_lap(env, agent, seeds, episodes, curve="episode_return", **options):
     return lap_of(jt.sweep(env, agent, seeds=seeds, episodes=episodes, progress=False, **options), curve)
 
 
-def numba_lap(env, peer, seeds, episodes, predicts=False, **changes):
+def numba_lap(env, peer, seeds, episodes, gammas=None, predicts=False, **changes):
+    """With `gammas`, the peer is called once for each."""
     world, settings = world_of(env), Settings(ALPHA, EPSILON, N, np.ones((1, 1)), np.ones((1, 1)))._replace(**changes)
+    worlds = [world] if gammas is None else [world._replace(gamma=float(gamma)) for gamma in gammas]
 
     def lap():
-        returns, lengths, values = peer(world, settings, seeds, episodes)
+        results = [peer(world, settings, seeds, episodes) for world in worlds]
+        returns, lengths, values = results[0] if gammas is None else map(np.concatenate, zip(*results, strict=True))
         return Lap(lengths.sum(dtype=np.int64), values if predicts else returns)
 
     return lap
 
 
-def numba_row(report, name, agent, peer, problem, env, seeds, episodes):
+def numba_row(report, name, agent, peer, problem, env, seeds, episodes, gammas=None):
     """Control is compared by its returns, and prediction by the values that it learned."""
-    ours, theirs = {}, {}
+    ours, theirs = {} if gammas is None else {"grid": {"gamma": gammas}}, {}
     if agent.table_name == "v":
         policy, target = agent.behaviour.table, agent.target_policy.table
         cumulative = policy.cumsum(axis=1) + (np.arange(policy.shape[1]) == policy.shape[1] - 1)
-        ours, theirs = (
-            {"curve": "v", "record": ["v"]},
-            {"predicts": True, "policy": cumulative, "ratio": target / policy},
-        )
+        ours |= {"curve": "v", "record": ["v"]}
+        theirs = {"predicts": True, "policy": cumulative, "ratio": target / policy}
     ours = functools.partial(sweep_lap, env, agent, seeds, episodes, **ours)
-    return report.row(name, problem, ours, numba_lap(env, peer, seeds, episodes, **theirs))
+    # A grid repeats a few seeds, so its rows are not independent, and give no standard error.
+    return report.row(name, problem, ours, numba_lap(env, peer, seeds, episodes, gammas, **theirs), gammas is None)
 
 
 def against_rlax(report, tasks, seeds=2048, points=10, every=2000):

@@ -38,8 +38,6 @@ def race(ours, peer, repeats):
 
 def disagreement(one, other):
     """The largest gap between two mean curves, in standard errors, over five stretches of them."""
-    if len(one) < 2:
-        return 0.0  # One run has no standard error.
     gaps = []
     for x, y in zip(*(np.array_split(np.float64(c), min(5, c.shape[1]), axis=1) for c in (one, other)), strict=True):
         x, y = x.mean(axis=1), y.mean(axis=1)
@@ -59,16 +57,17 @@ class Report:
         print(f"| agent | problem | M steps/s | {peer} | ratio | compile, s | {peer}'s, s | curve gap, s.e. |")
         print("| --- | --- |" + " ---: |" * 6)
 
-    def row(self, agent, problem, ours, peer):
+    def row(self, agent, problem, ours, peer, compare=True):
         us, them = race(ours, peer, self.repeats)
-        ratio, gap = us.speed / them.speed, disagreement(us.curve, them.curve)
+        ratio, compare = us.speed / them.speed, compare and len(us.curve) > 1
+        gap = disagreement(us.curve, them.curve) if compare else np.nan
         figures = (us.speed / 1e6, them.speed / 1e6, ratio, us.compile_seconds, them.compile_seconds, gap)
         print(
             "| {} | {} | {:.0f} | {:.1f} | {:.2f} | {:.1f} | {:.1f} | {:.1f} |".format(agent, problem, *figures),
             flush=True,
         )
         self.rows.append((ratio, f"{agent} on {problem}"))
-        if not gap < MOST_STANDARD_ERRORS:
+        if compare and not gap < MOST_STANDARD_ERRORS:
             self.failures.append(f"{agent} on {problem}: the curves differ")
         return ratio
 

@@ -17,6 +17,7 @@ from jaxrl_tabular.engine.job import Job, Shapes
 from jaxrl_tabular.engine.state import MANY, Run, Seed
 
 SLICE_SECONDS = 0.1
+_USUAL_EPISODE = 20
 
 
 class Chunk(NamedTuple):
@@ -72,12 +73,12 @@ class Batcher(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def state(self) -> Run:
+    def state(self) -> Any:
         """Of the runs in progress."""
 
     @abc.abstractmethod
-    def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
-        """How many rows have their results; and for those in progress after them, their shares done and states."""
+    def pause(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, Run | None]:
+        """The rows that have their results, those in progress, and a copy of their states."""
 
     @abc.abstractmethod
     def restore(self, rows: np.ndarray, runs: Run) -> None: ...
@@ -94,30 +95,55 @@ class Batcher(abc.ABC):
         """Arrays of `[capacity, …]`, valid until the next `begin`."""
 
 
-class _Queue(NamedTuple):
-    done: Any
+class _Lane(NamedTuple):
+    """Once the chunk has no row left for it, a lane repeats the last and its results are dropped."""
+
+    row: Any
     started: Any
     run: Run
+
+
+class _Queue(NamedTuple):
+    taken: Any
+    done: Any
+    lanes: list[_Lane]
     results: dict[str, Any]
 
 
 class OneAfterAnother(Batcher):
-    """For CPUs. Only one run is in memory at a time, so its tables stay in the cache."""
+    """For CPUs. Only a run for each lane is in memory at a time, so its tables stay in the cache."""
 
     budget = 2**16
     queue: Any = None
 
+    def __init__(self, shapes: Shapes, lanes: int = 1) -> None:
+        super().__init__(shapes)
+        self.lanes = lanes
+
+    @staticmethod
+    def lanes_for(job: Job, runs: int, threads: int) -> int:
+        """Two runs in one loop take longer to compile and to restart, and gain only where a step is a single chain."""
+        episodes = job.plan.length / (1 if job.plan.unit == "episode" else _USUAL_EPISODE)
+        worthwhile = runs >= 4 * threads and episodes >= 50 and runs * episodes >= 100_000
+        if not worthwhile or job.plan.strategy != "scalar" or (job.episode_limit or MANY) <= _USUAL_EPISODE:
+            return 1
+        obstacle, defers, _ = loops.traits(job.signature())
+        return 1 if obstacle or defers else 2
+
     @classmethod
     def capacity(cls, shapes: Shapes, runs: int, workers: int, device: Any) -> int:
         # Not a function of `runs`, so that asking for more seeds compiles nothing.
-        return int(np.clip(2**21 // memory.size(shapes.results), 1, 8192))
+        return 2 * int(np.clip(2**20 // memory.size(shapes.results), 1, 4096))
 
     def begin(self, chunk: Chunk) -> None:
         if self.queue is None:
             run, results = self.shapes
-            run = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), run)
+            lanes = [
+                _Lane(np.int32(0), np.False_, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), run))
+                for _ in range(self.lanes)
+            ]
             results = jax.tree.map(lambda x: np.zeros((len(chunk.words), *x.shape), x.dtype), results)
-            self.queue = _Queue(np.int32(0), np.False_, run, results)
+            self.queue = _Queue(np.int32(0), np.int32(0), lanes, results)
 
     def advance(self, chunk: Chunk, budget: int) -> float:
         self.queue, progress = _advance_queue(chunk, self.queue, np.int32(budget))
@@ -127,38 +153,56 @@ class OneAfterAnother(Batcher):
         return self.queue.results
 
     @property
-    def state(self) -> Run:
-        return self.queue.run
+    def state(self) -> Any:
+        return self.queue.lanes
 
-    def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
-        runs = jax.tree.map(lambda x: np.array(x)[None][: int(self.queue.started)], self.state)
-        return int(self.queue.done), np.asarray(chunk.arrays.progress(runs)), jax.tree.leaves(runs)
+    def pause(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, Run | None]:
+        lanes = [lane for lane in jax.device_get(self.queue.lanes) if lane.started and lane.row < chunk.count]
+        rows = np.array([lane.row for lane in lanes], int)
+        runs = jax.tree.map(lambda *leaves: np.stack(leaves), *(lane.run for lane in lanes)) if lanes else None
+        return np.setdiff1d(np.arange(min(int(self.queue.taken), chunk.count)), rows), rows, runs
 
     def restore(self, rows: np.ndarray, runs: Run) -> None:
-        self.queue = self.queue._replace(started=np.True_, run=jax.tree.map(lambda x: x[0].copy(), runs))
+        lane = _Lane(np.int32(0), np.True_, jax.tree.map(lambda x: x[0].copy(), runs))
+        self.queue = self.queue._replace(taken=np.int32(1), lanes=[lane, *self.queue.lanes[1:]])
 
 
 @functools.partial(jax.jit, donate_argnums=1)
 def _advance_queue(chunk: Chunk, queue: _Queue, budget: Array) -> tuple[_Queue, Array]:
     def work(carry: tuple[_Queue, Array]) -> tuple[_Queue, Array]:
-        (done, started, run, results), budget = carry
-        numbers, words = jax.tree.map(lambda column: read(column, done), (chunk.numbers, chunk.words))
-        job = chunk.job(numbers)
-        run = _if(~started, lambda old: _with_buffers_of(old, job.start(Seed.from_words(words))), run)
-        run, budget = loops.advance(job, run, budget)
-        finished = job.finished(run)
-
-        def store(results: dict[str, Any]) -> dict[str, Any]:
-            return jax.tree.map(lambda rows, row: write(rows, (done,), row), results, job.results(run))
-
+        (taken, done, lanes, results), budget = carry
+        rows, jobs, runs = [], [], []
+        for row, started, run in lanes:
+            row, taken = jnp.where(started, row, taken), jnp.where(started, taken, jnp.minimum(taken + 1, chunk.count))
+            numbers, words = jax.tree.map(functools.partial(_at, row), (chunk.numbers, chunk.words))
+            rows.append(row)
+            jobs.append(chunk.job(numbers))
+            runs.append(_if(~started, functools.partial(_restarted, jobs[-1], words), run))
+        runs, budget = loops.interleaved(jobs, runs, budget)
+        lanes = [_Lane(row, ~job.finished(run), run) for row, job, run in zip(rows, jobs, runs, strict=True)]
+        for lane, job in zip(lanes, jobs, strict=True):
+            wanted = ~lane.started & (lane.row < chunk.count)
+            done, results = done + wanted.astype(np.int32), _if(wanted, functools.partial(_stored, job, lane), results)
         # Charged for clearing its tables, a brief run in a large problem cannot outstay the budget.
-        budget -= jnp.where(started, 0, job.table_cost)
-        return _Queue(done + finished.astype(np.int32), ~finished, run, _if(finished, store, results)), budget
+        return _Queue(taken, done, lanes, results), budget - jobs[0].table_cost
 
-    queue, _ = lax.while_loop(lambda c: (c[1] > 0) & (c[0].done < chunk.count), work, (queue, budget))
-    progress = queue.done.astype(np.float32) + jnp.where(queue.started, chunk.arrays.progress(queue.run), 0)
-    complete = queue.done == chunk.count
-    return queue._replace(done=jnp.where(complete, 0, queue.done)), jnp.where(complete, np.inf, progress)
+    (taken, done, lanes, results), _ = lax.while_loop(
+        lambda c: (c[1] > 0) & (c[0].done < chunk.count), work, (queue, budget)
+    )
+    shares = (jnp.where(x.started & (x.row < chunk.count), chunk.arrays.progress(x.run), 0) for x in lanes)
+    progress, going = done.astype(np.float32) + sum(shares), done < chunk.count
+    # A complete queue is left ready for the next chunk.
+    lanes = [lane._replace(started=lane.started & going) for lane in lanes]
+    queue = _Queue(jnp.where(going, taken, 0), jnp.where(going, done, 0), lanes, results)
+    return queue, jnp.where(going, progress, np.inf)
+
+
+def _at(row: Array, column: Array) -> Array:
+    return read(column, row)
+
+
+def _stored(job: Job, lane: _Lane, results: dict[str, Any]) -> dict[str, Any]:
+    return jax.tree.map(lambda rows, row: write(rows, (lane.row,), row), results, job.results(lane.run))
 
 
 def _if(condition: Array, function: Callable[[Any], Any], state: Any) -> Any:
@@ -166,11 +210,15 @@ def _if(condition: Array, function: Callable[[Any], Any], state: Any) -> Any:
     return lax.while_loop(lambda c: c[0], lambda c: (jnp.zeros((), bool), function(c[1])), (condition, state))[1]
 
 
-def _with_buffers_of(old: Run, new: Run) -> Run:
+def _restarted(job: Job, words: Array, old: Run) -> Run:
+    """It keeps the buffers of the old run."""
+
     def is_buffer(node: Any) -> bool:
         return isinstance(node, Buffer)
 
-    return jax.tree.map(lambda b, a: a if is_buffer(b) else b, new, old, is_leaf=is_buffer)
+    return jax.tree.map(
+        lambda b, a: a if is_buffer(b) else b, job.start(Seed.from_words(words)), old, is_leaf=is_buffer
+    )
 
 
 class SideBySide(Batcher):
@@ -202,9 +250,9 @@ class SideBySide(Batcher):
     def state(self) -> Run:
         return self.runs
 
-    def pause(self, chunk: Chunk) -> tuple[int, np.ndarray, list[np.ndarray]]:
-        runs = jax.tree.map(lambda x: np.asarray(x)[: chunk.count].copy(), self.state)
-        return 0, np.asarray(chunk.arrays.progress(runs)), jax.tree.leaves(runs)
+    def pause(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, Run | None]:
+        rows = np.arange(chunk.count)
+        return rows[:0], rows, jax.tree.map(lambda x: np.asarray(x)[rows], self.runs)
 
     def restore(self, rows: np.ndarray, runs: Run) -> None:
         def merged(fresh: Array, saved: np.ndarray) -> np.ndarray:

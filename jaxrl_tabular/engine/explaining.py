@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
-from jaxrl_tabular.engine import loops, xla
+from jaxrl_tabular.engine import loops
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.env import Env
@@ -34,9 +34,8 @@ def explain(env: Env, agent: Agent, **options: Any) -> Explanation:
     if job.plan.strategy != "scalar":
         why = "it was asked for." if options.get("strategy") else "the default device is an accelerator."
         return Explanation(job.plan.strategy, why)
-    found: list[str | None] = []
     with jax.enable_x64(job.plan.dtype == np.float64):
-        jax.eval_shape(lambda job, run: found.append(xla.obstacle(loops.every_move(job), run)), job, job.shapes().run)
-    if found[0]:
-        return Explanation("plain", f"{found[0]}. So XLA dispatches each operation apart, which is many times slower.")
+        obstacle = loops.traits(job.signature()).obstacle
+    if obstacle:
+        return Explanation("plain", f"{obstacle}. So XLA dispatches each operation apart, which is many times slower.")
     return Explanation("scalar", "every operation of a step fits in one CPU kernel.")

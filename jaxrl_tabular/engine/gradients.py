@@ -39,7 +39,8 @@ def _derivative(primals: tuple[Job, Seed], tangents: tuple[Job, Seed]) -> Any:
         moved = unravel(point)
         return loop(jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)]), seed)
 
-    if point.size > _FEW and loops.has_fixed_turns(job):
+    _, defers, has_loops = loops.traits(job.signature())
+    if point.size > _FEW and job.plan.unit == "step" and not (defers or has_loops):
         return jax.jvp(functools.partial(run, loops.in_fixed_turns), (point,), (direction,))
 
     # Forward mode along each axis gives the Jacobian, and a product with that can be reversed.

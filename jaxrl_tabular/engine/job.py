@@ -312,12 +312,16 @@ def _checked(agent: Agent, returned: Any, state: Any) -> tuple[Rng, Any]:
     return returned[0], jax.tree.map(cast, state, returned[1])
 
 
+def blank(signature: Any) -> Job:
+    """A job of that signature, with shapes for leaves."""
+    structure, leaves = signature
+    return jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
+
+
 @functools.lru_cache(256)
 def _shapes(signature: Any) -> Shapes:
     def ends(job: Job, key: Array) -> Shapes:
         run = job.start(Seed.of(Rng.from_key, key))
         return Shapes(run, job.results(run))
 
-    structure, leaves = signature
-    job = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
-    return jax.eval_shape(ends, job, jax.ShapeDtypeStruct((2,), np.uint32))
+    return jax.eval_shape(ends, blank(signature), jax.ShapeDtypeStruct((2,), np.uint32))

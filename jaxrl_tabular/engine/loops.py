@@ -1,8 +1,8 @@
 """The two orders in which a run's moves are made. Both make the same moves with the same draws."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,18 +13,22 @@ from jax.custom_batching import custom_vmap
 from jaxrl_tabular.engine import xla
 from jaxrl_tabular.engine.gating import gate
 from jaxrl_tabular.engine.jaxprs import Move, all_equations
-from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.job import Job, blank
 from jaxrl_tabular.engine.state import MANY, Run, Seed
 
 # A run, and the steps that it may still take in this call.
 Carry = tuple[Run, Array]
+Lanes = tuple[list[Run], Array]
 # An episode this short need not be interrupted when the budget runs out, which saves asking what is due.
 _BRIEF = 10_000
 
 
 def advance(job: Job, run: Run, budget: Array) -> Carry:
     """Take a run forward by about `budget` steps."""
-    return (_in_lockstep if job.plan.strategy == "vmap" else _nested)(job, (run, budget))
+    if job.plan.strategy == "vmap":
+        return _in_lockstep(job, (run, budget))
+    (run,), budget = interleaved([job], [run], budget)
+    return run, budget
 
 
 def to_the_end(job: Job, seed: Seed) -> dict[str, Any]:
@@ -44,62 +48,98 @@ def in_fixed_turns(job: Job, seed: Seed) -> dict[str, Any]:
     return job.results(measured(run))
 
 
-def has_fixed_turns(job: Job) -> bool:
-    """Whether a run takes one turn for each of a known number of steps, with no loop of unknown length in it."""
-    run = job.shapes().run
-    deferring = jax.eval_shape(lambda run: run.action if job.pending(run) is not False else None, run)
-    looping = any(equation.primitive.name == "while" for equation in all_equations(Move(every_move(job), run).jaxpr))
-    return job.plan.unit == "step" and deferring is None and not looping
+class Traits(NamedTuple):
+    """What tracing a job's moves shows.
+
+    Attributes:
+        obstacle: what keeps them out of a kernel, if anything does.
+        defers, loops: whether the agent ever has work pending, and whether a move has a loop of unknown length.
+    """
+
+    obstacle: str | None
+    defers: bool
+    loops: bool
 
 
-def every_move(job: Job) -> Callable[[Run], Run]:
-    """For tracing: all that the agent and the env are asked to do."""
-    return lambda run: job.drain(job.step(job.begin_episode(run)))
+@functools.lru_cache(256)
+def traits(signature: Any) -> Traits:
+    found = []
+
+    def look(job: Job, run: Run) -> None:
+        move = Move(lambda run: job.drain(job.step(job.begin_episode(run))), run)
+        loops = any(equation.primitive.name == "while" for equation in all_equations(move.jaxpr))
+        found.append(Traits(xla.obstacle(move), job.pending(run) is not False, loops))
+
+    jax.eval_shape(look, blank(signature), blank(signature).shapes().run)
+    return found[0]
 
 
-def _nested(job: Job, carry: Carry) -> Carry:
-    """Loops within loops, as in the textbook, so that a step does nothing but step."""
-    fused = job.plan.strategy == "scalar" and not xla.obstacle(every_move(job), carry[0])
+def interleaved(jobs: Sequence[Job], runs: Sequence[Run], budget: Array) -> Lanes:
+    """Loops within loops, as in the textbook, so that a step does nothing but step. Ends when any run does.
+
+    A step is a chain of loads that wait for each other. With two runs in one loop, the processor works on both chains.
+    """
+    first = jobs[0]
+    fused = first.plan.strategy == "scalar" and not traits(first.signature()).obstacle
     repeat = functools.partial(_repeat, fused)
 
-    def step(taken: Array, run: Run) -> Run:
+    def each(move: Callable[[Job, Run], Any], runs: Sequence[Run]) -> list[Any]:
+        return list(map(move, jobs, runs))
+
+    def in_none(test: Callable[[Job, Run], Array], runs: Sequence[Run]) -> Array:
+        return ~functools.reduce(jnp.logical_or, each(test, runs))
+
+    def step(taken: Array, job: Job, run: Run) -> Run:
         moved = job.step(job.elapse(run, taken + 1))
         if job.pending(moved) is not False:
             _, moved = repeat(MANY, job.pending, lambda _, run: job.drain(run), moved)
         # The innermost loop keeps one counter, `taken`. The others catch up after it.
         return job.settle(moved)._replace(time=run.time)
 
-    def stretch(_: Array, carry: Carry) -> Carry:
-        run, budget = carry
-        if job.plan.unit == "episode":  # Nearly every stretch begins one, so a branch would only cost.
-            run = gate(job.between_episodes(run), job.begin_episode, run)
-        else:
-            _, run = repeat(1, job.between_episodes, lambda _, run: job.begin_episode(run), run)
-        taken, run = repeat(jnp.minimum(budget, job.steps_until_due(run)), lambda run: ~run.terminated, step, run)
-        return _bookkeeping(job, job.elapse(run, taken), True), budget - taken
+    def steps(most: Any, runs: Sequence[Run]) -> tuple[Array, list[Run]]:
+        going = functools.partial(in_none, lambda _, run: run.terminated)
+        taken, runs = repeat(most, going, lambda taken, runs: each(functools.partial(step, taken), runs), runs)
+        return taken, each(lambda job, run: job.elapse(run, taken), runs)
 
-    def whole_episode(_: Array, carry: Carry) -> Carry:
-        taken, run = repeat(job.episode_limit, lambda run: ~run.terminated, step, job.begin_episode(carry[0]))
-        run = job.end_episode(job.elapse(run, taken))
-        run = job.close_point(run) if job.plan.every == 1 else gate(job.point_due(run), job.close_point, run)
-        return job.look_for_checkpoint(run) if job.gauges else run, carry[1] - taken
+    def begun(job: Job, run: Run) -> Run:
+        if job.plan.unit == "episode":  # Most stretches begin one, so a branch would only cost.
+            return gate(job.between_episodes(run), job.begin_episode, run)
+        return repeat(1, job.between_episodes, lambda _, run: job.begin_episode(run), run)[1]
 
-    def until_paused(carry: Carry) -> Carry:
-        brief = job.plan.unit == "episode" and (job.episode_limit or MANY) <= _BRIEF
-        return repeat(MANY, lambda c: (c[1] > 0) & ~job.paused(c[0]), whole_episode if brief else stretch, carry)[1]
+    def stretch(_: Array, carry: Lanes) -> Lanes:
+        runs, budget = each(begun, carry[0]), carry[1]
+        taken, runs = steps(
+            functools.reduce(jnp.minimum, each(lambda job, run: job.steps_until_due(run), runs), budget), runs
+        )
+        return each(lambda job, run: _bookkeeping(job, run, True), runs), budget - taken
 
-    def until_finished(carry: Carry, until_paused: Callable[[Carry], Carry], fused: bool) -> Carry:
-        def to_checkpoint(_: Array, carry: Carry) -> Carry:
-            run, budget = until_paused(carry)
-            _, run = _repeat(fused, 1, lambda run: run.readings.due, lambda _, run: job.measure(run), run)
-            return run, budget - job.table_cost
+    def whole_episode(_: Array, carry: Lanes) -> Lanes:
+        taken, (run,) = steps(first.episode_limit, [first.begin_episode(*carry[0])])
+        run = first.end_episode(run)
+        run = first.close_point(run) if first.plan.every == 1 else gate(first.point_due(run), first.close_point, run)
+        return [first.look_for_checkpoint(run) if first.gauges else run], carry[1] - taken
 
-        return _repeat(fused, MANY, lambda carry: (carry[1] > 0) & ~job.finished(carry[0]), to_checkpoint, carry)[1]
+    def until_paused(carry: Lanes) -> Lanes:
+        brief = len(jobs) == 1 and first.plan.unit == "episode" and (first.episode_limit or MANY) <= _BRIEF
+        return repeat(
+            MANY, lambda c: (c[1] > 0) & in_none(Job.paused, c[0]), whole_episode if brief else stretch, carry
+        )[1]
 
-    if job.gauges and fused and not xla.obstacle(job.measure, carry[0]):
+    def until_finished(carry: Lanes, until_paused: Callable[[Lanes], Lanes], fused: bool) -> Lanes:
+        def measured(job: Job, run: Run) -> Run:
+            return _repeat(fused, 1, lambda run: run.readings.due, lambda _, run: job.measure(run), run)[1]
+
+        def to_checkpoint(_: Array, carry: Lanes) -> Lanes:
+            runs, budget = until_paused(carry)
+            return each(measured, runs), budget - first.table_cost
+
+        return _repeat(fused, MANY, lambda c: (c[1] > 0) & in_none(Job.finished, c[0]), to_checkpoint, carry)[1]
+
+    carry = list(runs), budget
+    if first.gauges and fused and not xla.obstacle(Move(first.measure, runs[0])):
         return xla.one_kernel(lambda carry: until_finished(carry, until_paused, True))(carry)
     inner = xla.one_kernel(until_paused) if fused else until_paused
-    return until_finished(carry, inner, False) if job.gauges else inner(carry)
+    return until_finished(carry, inner, False) if first.gauges else inner(carry)
 
 
 def _repeat(fused: bool, most: Any, condition: Callable[[Any], Array], body: Callable[..., Any], state: Any) -> Any:

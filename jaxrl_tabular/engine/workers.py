@@ -78,7 +78,12 @@ class Group:
         self.numbers = jax.tree.map(
             lambda typed, *values: None if typed.ndim else np.array(values, typed.dtype), self.job, *members
         )
+        # By the whole sweep, so that the tasks of a cluster agree.
+        self.lanes = OneAfterAnother.lanes_for(self.job, len(members) * len(seeds), workers)
         self.signature = self.job.signature(), self.capacity
+
+    def batcher(self) -> Batcher:
+        return SideBySide(self.shapes) if self.kind is SideBySide else OneAfterAnother(self.shapes, self.lanes)
 
     def chunk(self, runs: np.ndarray, device: Any) -> Chunk:
         def padded(values: np.ndarray) -> np.ndarray:
@@ -137,7 +142,7 @@ class Crew:
         start, device = worker * len(self.groups) // self.workers, self.devices[worker % len(self.devices)]
         with jax.enable_x64(self.x64), jax.default_device(device):
             for group in self.groups[start:] + self.groups[:start]:
-                batcher, runs_per_second = group.kind(group.shapes), 0.0
+                batcher, runs_per_second = group.batcher(), 0.0
                 while not self.stop.is_set() and len(runs := self.take(group, runs_per_second)):
                     chunk = self.begin(group, batcher, runs, device)
                     began = time.perf_counter()
@@ -149,8 +154,8 @@ class Crew:
             if group.kind is SideBySide:
                 return group.backlog.take(group.capacity)
             # Shares shrink toward the end, so that the threads finish together, but stay worth a call.
-            share = math.ceil(max(group.backlog.size / (1.5 * self.workers), runs_per_second * _SHORTEST_CALL))
-            runs = group.backlog.take(min(group.capacity, share))
+            share = max(group.backlog.size / (1.5 * self.workers), runs_per_second * _SHORTEST_CALL)
+            runs = group.backlog.take(min(group.capacity, group.lanes * math.ceil(share / group.lanes)))
             # Only the first of a queue can go on from a state.
             for cut in np.flatnonzero(np.isin(runs[1:], list(self.shelf.places)))[:1] + 1 if self.shelf.places else ():
                 group.backlog.put_back(runs[cut:], len(group.seeds))
@@ -172,21 +177,23 @@ class Crew:
         return chunk
 
     def work_through(self, batcher: Batcher, chunk: Chunk, runs: np.ndarray, worker: int) -> None:
-        before, collected, paused_at = self.done[worker], 0, time.monotonic()
+        before, collected, paused_at = self.done[worker], np.zeros(len(runs), bool), time.monotonic()
         for progress in batcher.slices(chunk):
             self.done[worker], stop = before + progress, self.stop.is_set()
             if self.work.pause and (stop or time.monotonic() - paused_at > _pause_seconds(batcher)):
-                finished, shares, state = batcher.pause(chunk)
-                self.collect(batcher, chunk, runs, slice(collected, finished))
-                if len(shares):
-                    self.work.pause(Paused(runs[finished : finished + len(shares)], shares, state))
-                collected, paused_at = finished, time.monotonic()
+                finished, begun, states = batcher.pause(chunk)
+                self.collect(batcher, chunk, runs, finished[~collected[finished]])
+                if states is not None:
+                    self.work.pause(
+                        Paused(runs[begun], np.asarray(chunk.arrays.progress(states)), jax.tree.leaves(states))
+                    )
+                collected[finished], paused_at = True, time.monotonic()
             if stop:
                 return
         self.done[worker] = before + len(runs)
-        self.collect(batcher, chunk, runs, slice(collected, len(runs)))
+        self.collect(batcher, chunk, runs, np.flatnonzero(~collected) if collected.any() else slice(len(runs)))
 
-    def collect(self, batcher: Batcher, chunk: Chunk, runs: np.ndarray, rows: slice) -> None:
+    def collect(self, batcher: Batcher, chunk: Chunk, runs: np.ndarray, rows: np.ndarray | slice) -> None:
         if len(runs := runs[rows]):
             results = jax.tree.map(lambda x: np.asarray(x)[rows], batcher.results(chunk))
             self.work.collect(runs, finishing.on_host(self.work.jobs, runs // len(self.work.seeds), results))

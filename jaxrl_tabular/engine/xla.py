@@ -46,9 +46,9 @@ _ARITHMETIC = {
 _SMALL = 1024
 
 
-def obstacle(function: Callable[[State], State], state: State) -> str | None:
-    """What keeps `function` out of a kernel, if anything does."""
-    equations = list(all_equations(Move(function, state).jaxpr))
+def obstacle(move: Move) -> str | None:
+    """What keeps `move` out of a kernel, if anything does."""
+    equations = list(all_equations(move.jaxpr))
     for i, equation in enumerate(equations):
         if problem := _problem(equation):
             # An operation inside one of JAX's own functions has no line, but the call before it has.
