@@ -137,6 +137,13 @@ class Fixed(Policy):
     """A policy that ignores action values: `[S, A]` probabilities, or `[S]` actions."""
 
     table: Any = field(check=checks.policy_table, kw_only=False)
+    _totals: Any = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Long rows are too slow to add up on each step.
+        if isinstance(self.table, np.ndarray) and self.table.shape[1:] > (tables.MAX_UNROLLED,):
+            vars(self)["_totals"] = self.table.cumsum(axis=1)
 
     def probs(self, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         q_row, _ = _row_and_mask(q_row, mask)
@@ -146,6 +153,9 @@ class Fixed(Policy):
     def sample(self, key: Array, q_row: ArrayLike, mask: ArrayLike | None = None, state: Any = None) -> Array:
         if jnp.ndim(self.table) == 1:
             return self._entry(state).astype(np.int32)
+        if self._totals is not None and state is not None:
+            totals = tables.read(self._totals, state).astype(tables.as_floats(q_row).dtype)
+            return random.by_totals(random.as_bits(key), totals)
         return super().sample(key, q_row, mask, state)
 
     def probability(self, action: Any, q_row: Array, mask: ArrayLike | None = None, state: Any = None) -> Array:

@@ -168,8 +168,12 @@ def _pick_among_many(bits: Array, eligible: Array) -> Array:
 
 def categorical(bits: Array, weights: Array) -> Array:
     """An index drawn in proportion to `weights`. Weight 0 is never drawn."""
-    totals = _running_totals(weights)
-    return _passed(totals, uniform(bits, weights.dtype) * totals[-1])
+    return by_totals(bits, _running_totals(weights))
+
+
+def by_totals(bits: Array, totals: Array | list[Array]) -> Array:
+    """`categorical`, from the running totals of the weights."""
+    return _passed(totals, uniform(bits, totals[-1].dtype) * totals[-1])
 
 
 def _running_totals(row: Array) -> Array | list[Array]:

@@ -102,6 +102,10 @@ class Env(Rebuildable, abc.ABC):
                 raise ValueError(f"In state {where}, {name} must choose among the actions [{', '.join(choices)}].")
         return np.where(allowed, probs, 0)
 
+    def for_sampling(self) -> "Env":
+        """The same problem, with whatever makes a long run quicker."""
+        return self
+
     def check_length(self, unit: str) -> None:
         """Raise if a run cannot be measured in that unit, `"episode"` or `"step"`."""
 

@@ -17,6 +17,7 @@ from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 from jaxrl_tabular.envs.names import Names, labels
 from jaxrl_tabular.envs.outcomes import Outcomes
+from jaxrl_tabular.envs.records import Records
 
 
 class MDP(Env):
@@ -50,6 +51,7 @@ class MDP(Env):
     _starts: Lotteries
     _start_state: Any
     _start_probability: Exact
+    _records: Any = None
 
     def __init__(
         self,
@@ -184,6 +186,12 @@ class MDP(Env):
         shape = f"num_states={self.num_states}, num_actions={self.num_actions}"
         return f"MDP({shape}, gamma={self.gamma}, time_limit={self.time_limit})"
 
+    def for_sampling(self) -> Self:
+        columns = self._next_state, self._terminated, self._reward.rounded
+        if not isinstance(self._next_state, np.ndarray):
+            return self
+        return self._with(_records=Records.of(self._transitions, *columns))
+
     def action_mask(self, observation: ArrayLike) -> Array | None:
         return None if self.mask is None else read(self.mask, observation)
 
@@ -198,12 +206,17 @@ class MDP(Env):
         for name, index, size in (("state", state, self.num_states), ("action", action, self.num_actions)):
             checks.whole(name, index, 0, size - 1)
         pair = lax.convert_element_type(state, np.int32) * self.num_actions + jnp.asarray(action, np.int32)
-        rng, drawn = self._transitions.draw(rng, pair)
-        reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)
+        table, records = self._transitions, self._records if dtype == np.float32 else None
+        rng, drawn = table.draw(rng, pair, records and records.threshold)
+        if records:
+            next_state, reward, terminated = records.step(drawn, self.num_actions * table.width if table.regular else None)
+        else:
+            next_state, terminated = read(self._next_state, drawn), read(self._terminated, drawn)
+            reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)
         if self._reward_std is not None:
             rng, bits = bits_unless(self._noiseless, rng)
             reward += read(self._reward_std, drawn).astype(dtype) * random.normal(bits, dtype)
-        return rng, Step(read(self._next_state, drawn), reward, read(self._terminated, drawn))
+        return rng, Step(next_state, reward, terminated)
 
 
 def _start_distribution(start: Any, num_states: int) -> tuple[np.ndarray, np.ndarray]:

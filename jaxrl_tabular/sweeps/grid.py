@@ -66,7 +66,7 @@ class Grid:
         """The jobs to run, and for each cell the position of its job. An agent or env runs once for a key it lacks."""
         jobs: list[Job] = []
         cells = np.empty((len(self.agents), len(self.envs), *self.shape[1 + self.compares_envs :]), np.intp)
-        padded = [to_one_shape(envs) for envs, _ in self._env_variants]
+        padded = [[env.for_sampling() for env in to_one_shape(envs)] for envs, _ in self._env_variants]
         for row, (name, base) in enumerate(self.agents.items()):
             agents, agent_of_cell = self._variants(("agent", name), base)
             together = type(base).compiled_together(agents)
