@@ -1,6 +1,7 @@
 """Ways to choose an action from a row of action values."""
 
 import abc
+import math
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl_tabular import schedules
-from jaxrl_tabular.core import checks, random, tables
+from jaxrl_tabular.core import checks, powers, random, tables
 from jaxrl_tabular.core.pytree import Pytree, field
 
 __all__ = ["EpsilonGreedy", "FirstBest", "Fixed", "Policy", "Softmax", "Uniform", "epsilon_greedy", "softmax"]
@@ -126,10 +127,10 @@ class Softmax(Policy):
     def _weights(self, q_row: ArrayLike, mask: ArrayLike | None) -> Array:
         q_row, mask = _row_and_mask(q_row, mask)
         gap = q_row - tables.largest(q_row, mask)
-        coldness = 1 / jnp.maximum(
+        coldness = math.log2(math.e) / jnp.maximum(
             schedules.now("temperature", self.temperature, q_row.dtype), jnp.finfo(q_row.dtype).tiny
         )
-        weights = jnp.exp(jnp.where(gap <= 0, gap, 0) * coldness)
+        weights = powers.exp2(jnp.where(gap <= 0, gap, 0) * coldness)
         return jnp.where(mask, weights, 0)
 
 

@@ -6,7 +6,6 @@ updates of the entry that it moves, and a policy's parameter the earlier steps t
 
 import abc
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxrl_tabular.core import checks
+from jaxrl_tabular.core import checks, powers
 from jaxrl_tabular.core.precision import Count
 from jaxrl_tabular.core.pytree import Pytree, field
 
@@ -82,7 +81,7 @@ class Exponential(Fade):
     half_life: float = field(check=checks.positive)
 
     def remaining(self, count: Array) -> Array:
-        return jnp.exp(count * (-math.log(2) / self.half_life))
+        return powers.exp2(count * (-1 / self.half_life))
 
 
 class Polynomial(Fade):
@@ -92,7 +91,7 @@ class Polynomial(Fade):
     scale: float = field(default=1.0, check=checks.positive)
 
     def remaining(self, count: Array) -> Array:
-        return jnp.exp(-self.power * jnp.log(1 + count * (1 / self.scale)))
+        return powers.exp2(-self.power * powers.log2(1 + count * (1 / self.scale)))
 
 
 class RescaledLinear(Fade):

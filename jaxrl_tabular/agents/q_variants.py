@@ -121,11 +121,8 @@ class SpeedyQLearning(QLearning):
 
 
 class Averaged(NamedTuple):
-    """A step size by visit is worked out one update ahead, so that no step waits for its power."""
-
     iterate: Array
     average: SampleAverage
-    alphas: Any
 
 
 class AveragedQLearning(QLearning):
@@ -141,9 +138,7 @@ class AveragedQLearning(QLearning):
 
     def start(self, spec: Spec) -> Averaged:
         q = super().start(spec)
-        first = _after(jnp.zeros((), np.uint32), self.alpha, q.dtype)
-        alphas = jnp.full_like(q, first) if isinstance(self.alpha, Schedule) else None
-        return Averaged(q, SampleAverage.start(q), alphas)
+        return Averaged(q, SampleAverage.start(q))
 
     def table(self, state: Averaged) -> Array:
         return state.average.mean
@@ -152,13 +147,10 @@ class AveragedQLearning(QLearning):
         return read(state.iterate, observation)
 
     def update(self, state: Any, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Any]:
-        entry, alphas = (t.state, t.action), state.alphas
-        alpha = self.alpha if alphas is None else read(alphas, *entry)
-        following = _after(one_more(read(state.average.samples, *entry)), self.alpha, state.iterate.dtype)
+        entry = t.state, t.action
+        alpha = _after(read(state.average.samples, *entry), self.alpha, state.iterate.dtype)
         value = read(state.iterate, *entry) + alpha * updates.q_learning_error(state.iterate, t)
-        average = updates.sample_average(state.average, entry, value)
-        alphas = None if alphas is None else write(alphas, entry, following)
-        return rng, Averaged(write(state.iterate, entry, value), average, alphas)
+        return rng, Averaged(write(state.iterate, entry, value), updates.sample_average(state.average, entry, value))
 
 
 def _after(count: Array, alpha: schedules.Rate, dtype: np.dtype) -> Any:

@@ -209,7 +209,8 @@ class MDP(Env):
         table, records = self._transitions, self._records if dtype == np.float32 else None
         rng, drawn = table.draw(rng, pair, records and records.threshold)
         if records:
-            next_state, reward, terminated = records.step(drawn, self.num_actions * table.width if table.regular else None)
+            per_state = self.num_actions * table.width if table.regular else None
+            next_state, reward, terminated = records.step(drawn, per_state)
         else:
             next_state, terminated = read(self._next_state, drawn), read(self._terminated, drawn)
             reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)

@@ -3,7 +3,6 @@
 import weakref
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
@@ -48,4 +47,5 @@ class Records(NamedTuple):
         if per_state is not None and per_state * 12 <= 4 * _LINE and len(self.words) >= _FAR:
             for offset in {*range(0, per_state, _LINE // 12), per_state - 1}:
                 terminated |= read(self.words, next_state * per_state + offset, 1) == np.uint32(2**32 - 1)
-        return next_state.astype(np.int32), lax.bitcast_convert_type(read(self.words, outcome, 2), jnp.float32), terminated
+        reward = lax.bitcast_convert_type(read(self.words, outcome, 2), np.float32)
+        return next_state.astype(np.int32), reward, terminated

@@ -62,17 +62,21 @@ def a_seed_stands_alone(trial: Trial) -> None:
         alone = trial.sweep(strategy=strategy, seeds=[7], workers=1)
         crowd = trial.sweep(strategy=strategy, seeds=seeds, grid={"env.gamma": [0.4321, gamma]}, workers=3)
         require(
-            alone.equals(crowd.isel({"env.gamma": 1}, drop=True).sel(seed=[7])),
+            alone.equals(crowd.isel({"env.gamma": 1}).drop_vars("env.gamma").sel(seed=[7])),
             f"With strategy={strategy!r}, a run depends on those beside it. Write a Buffer's slot before reading it.",
         )
 
 
 def numbers_compile_nothing(trial: Trial) -> None:
     trial.sweep()
-    numbers = {f"agent.{name}": x for name, x in trial.agent.settings().items() if isinstance(x, float) and x}
+    settings = trial.agent.settings().items()
+    numbers = {f"agent.{name}": x for name, x in settings if type(x) is float or (type(x) is int and x > 1)}
+    static = {f"agent.{name}" for name in trial.agent._field_names[0]}
+    numbers = {key: x for key, x in numbers.items() if key not in static} | {"env.gamma": trial.env.settings()["gamma"]}
+    smaller = {key: x - 1 if type(x) is int else x * 0.99 for key, x in numbers.items()}
     with compilations() as seen:
         trial.sweep()
-        trial.sweep(seeds=40, grid={key: [x, x * 0.99] for key, x in list(numbers.items())[:4]})
+        trial.sweep(seeds=40, grid=[numbers, smaller])
     require(not seen, f"Other values of {list(numbers)} compiled again. Static fields are for shapes and branches.")
 
 

@@ -1,17 +1,15 @@
 """One table of agents drives the same tests for all."""
 
 import functools
-import re
 
 import jax
 import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import chunks, workers
-from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.policies import EpsilonGreedy
+from jaxrl_tabular.testing.agents import CHECKS
+from jaxrl_tabular.testing.trial import Trial
 from tests.agents import papers, textbook, textbook_traces
 from tests.problems import tangle
 
@@ -70,10 +68,6 @@ AGENTS = {
 def in_groups(names):
     """Tests of one agent stay in one process, and share what it has compiled."""
     return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
-
-
-def is_number(agent, key):
-    return isinstance(value := agent.settings().get(key), float) and value > 0
 
 
 def can_be_greedy(agent):
@@ -150,65 +144,10 @@ def test_chooses_each_action_when_the_textbook_does(name):
     assert all(greedy)
 
 
-def test_strategies_agree(name):
-    agent = AGENTS[name][0]
-    scalar, lockstep = (sweep(agent, seeds=8, strategy=strategy) for strategy in ("scalar", "vmap"))
-    np.testing.assert_array_equal(scalar["episode_length"], lockstep["episode_length"])
-    for variable in scalar.data_vars:
-        np.testing.assert_allclose(scalar[variable], lockstep[variable], rtol=1e-4, atol=1e-5)
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
+def test_passes_the_checks_that_users_get(name, check):
+    check(Trial.of(AGENTS[name][0], ENV))
 
 
-@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
-def test_a_seed_does_not_depend_on_its_batch(name, strategy):
-    agent = AGENTS[name][0]
-    alone = sweep(agent, strategy=strategy, workers=1).sel(seed=SEED)
-    many = 9000 if strategy == "scalar" else 8
-    crowd = sweep(agent, strategy=strategy, seeds=many, grid={"gamma": [0.5, 0.9]}, workers=3)
-    assert alone.equals(crowd.sel(seed=SEED, gamma=0.9).drop_vars("gamma"))
-    assert not np.array_equal(alone["episode_return"], crowd["episode_return"].sel(seed=0, gamma=0.9))
-
-
-def test_more_numbers_and_seeds_compile_nothing(name, compilations):
-    agent = AGENTS[name][0]
-    sweep(agent)
-    grid = {key: [0.2, 1] for key in ("alpha", "epsilon", "eta", "bonus", "c") if is_number(agent, key)} | {
-        "gamma": [0.3, 1]
-    }
-    grid |= {"n": [1, 2, 5]} if hasattr(agent, "n") else {}
-    more = {
-        "lam": [0, 1],
-        "planning_steps": [1, 9],
-        "kappa": [0],
-        "threshold": [0],
-        "changes": [3],
-        "capacity": [3, 20],
-    }
-    grid |= {key: values for key, values in more.items() if hasattr(agent, key)}
-    with compilations() as seen:
-        sweep(agent)
-        sweep(agent, seeds=40, grid=grid)
-    assert seen == []
-
-
-@pytest.mark.parametrize("strategy", ["scalar", "vmap"])
-def test_no_table_is_copied_inside_the_loop(name, strategy):
-    """A copy on each step changes no result, and makes a large problem a hundred times slower."""
-    agent = AGENTS[name][0]
-    job = Job(env=ENV, agent=agent, **requested(EPISODES, record=[agent.table_name], strategy=strategy)).prepared()
-    group = workers.Group([job], range(8), workers.Backlog([range(8)]), 1, jax.devices()[:1])
-    chunk = group.chunk(np.arange(8), jax.devices()[0])
-    if strategy == "scalar":
-        batcher = chunks.OneAfterAnother(group.shapes)
-        batcher.begin(chunk)
-        lowered = chunks._advance_queue.lower(chunk, batcher.queue, np.int32(1))
-    else:
-        lowered = chunks._advance_all.lower(chunk, chunks._start_all.eval_shape(chunk), np.int32(1))
-    assert ("xla_cpu_small_call" in lowered.as_text()) == (strategy == "scalar")
-    computations = lowered.compile().as_text().split("\nENTRY")[0].split("\n\n")
-    # The one that starts a run copies the initial table, and has none of these.
-    in_loops = "".join(
-        text for text in computations if re.search(r"dynamic-update-slice|scatter| call\(| while\(", text)
-    )
-    # Tables start with the 6 states, buffers with their 7 or 8 slots and curves with 30; under vmap, after 8 runs.
-    lanes = "8," * (strategy == "vmap")
-    assert re.findall(rf"= \w+\[{lanes}(?:6|7|8|30)(?:,\d)*\]\S* copy\(", in_loops) == []
+def test_runs_in_the_kernel_and_copies_no_table(name):
+    jt.testing.check_speed(AGENTS[name][0], ENV)

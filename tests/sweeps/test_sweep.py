@@ -1,10 +1,14 @@
+import contextlib
+import itertools
+
 import jax
 import numpy as np
 import optax
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import chunks
+from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.envs import records
 from tests.problems import corridor, loop, tangle
 
 ENV = tangle()
@@ -167,3 +171,48 @@ def test_results_tell_the_statistics_what_their_numbers_cannot():
     best = jt.stats.tune(runs).best
     assert best["mean"].dims == ("agent", "gamma")
     np.testing.assert_equal(best["agent.n"].values, [[np.nan], [2]])
+
+
+@pytest.mark.parametrize(
+    ("agent", "length"),
+    [
+        (jt.QLearning(alpha=jt.schedules.Polynomial(power=0.6, by="visit")), {"episodes": 40}),
+        (
+            jt.ExpectedSarsa(policy=jt.policies.Softmax()),
+            {"steps": 300, "record": ["q", "rms_error"], "checkpoints": 7},
+        ),
+    ],
+)
+def test_two_runs_in_one_loop_give_the_same_bits_and_resume(agent, length, monkeypatch, tmp_path):
+    options = {"seeds": 7, "grid": {"gamma": [0.5, 0.9]}, "record": ["q"]} | length
+    apart = jt.sweep(ENV, agent, **options)
+    monkeypatch.setattr(chunks.OneAfterAnother, "lanes_for", staticmethod(lambda *_: 2))
+    assert jt.sweep(ENV, agent, **options).equals(apart)
+
+    monkeypatch.setattr(chunks.OneAfterAnother, "budget", 30)
+    monkeypatch.setattr(chunks, "MANY", 30)
+    slices, advance = itertools.count(), chunks.OneAfterAnother.advance
+
+    def failing(*arguments):
+        if next(slices) % 12 == 11:
+            raise InterruptedError
+        return advance(*arguments)
+
+    monkeypatch.setattr(chunks.OneAfterAnother, "advance", failing)
+    monkeypatch.setattr(workers, "PAUSE_SECONDS", -1)
+    monkeypatch.setattr(workers, "PAUSE_BYTES", np.inf)
+    attempts = 0
+    while (attempts := attempts + 1) < 100:
+        with contextlib.suppress(InterruptedError):
+            assert jt.sweep(ENV, agent, store=tmp_path, workers=1, **options).equals(apart)
+            break
+    assert 2 < attempts < 100
+
+
+def test_a_large_table_gives_the_same_bits_in_either_layout(monkeypatch):
+    options = {"seeds": 3, "steps": 2000, "record": ["q"]}
+    in_columns = jt.sweep(ENV, jt.QLearning(), **options)
+    monkeypatch.setattr(records, "_FEWEST", 0)
+    monkeypatch.setattr(records, "_FAR", 0)
+    assert ENV.for_sampling()._records
+    assert jt.sweep(ENV, jt.QLearning(), **options).equals(in_columns)
