@@ -91,6 +91,10 @@ class Batcher(abc.ABC):
         """Work on, and give the runs done so far, with fractions; or infinity when all are."""
 
     @abc.abstractmethod
+    def traced(self, chunk: Chunk) -> Any:
+        """What `advance` runs, for checks on the compiled code."""
+
+    @abc.abstractmethod
     def results(self, chunk: Chunk) -> dict[str, Any]:
         """Arrays of `[capacity, …]`, valid until the next `begin`."""
 
@@ -148,6 +152,9 @@ class OneAfterAnother(Batcher):
     def advance(self, chunk: Chunk, budget: int) -> float:
         self.queue, progress = _advance_queue(chunk, self.queue, np.int32(budget))
         return float(progress)
+
+    def traced(self, chunk: Chunk) -> Any:
+        return _advance_queue.trace(chunk, self.queue, np.int32(1))
 
     def results(self, chunk: Chunk) -> dict[str, Any]:
         return self.queue.results
@@ -242,6 +249,9 @@ class SideBySide(Batcher):
     def advance(self, chunk: Chunk, budget: int) -> float:
         self.runs, progress = _advance_all(chunk, self.runs, np.int32(budget))
         return float(progress)
+
+    def traced(self, chunk: Chunk) -> Any:
+        return _advance_all.trace(chunk, self.runs, np.int32(1))
 
     def results(self, chunk: Chunk) -> dict[str, Any]:
         return _results_of_all(chunk, self.runs)

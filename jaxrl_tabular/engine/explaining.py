@@ -8,6 +8,7 @@ import numpy as np
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.engine import loops
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.env import Env
 
@@ -30,7 +31,7 @@ def explain(env: Env, agent: Agent, **options: Any) -> Explanation:
     scalar: every operation of a step fits in one CPU kernel.
     """
     length: dict[str, Any] = {} if options.keys() & {"episodes", "steps"} else {"steps": 10**6}
-    job = Job(env=env, agent=agent, **requested(**options | length)).prepared().typed()
+    job = prepared(Job(env=env, agent=agent, **requested(**options | length))).typed()
     if job.plan.strategy != "scalar":
         why = "it was asked for." if options.get("strategy") else "the default device is an accelerator."
         return Explanation(job.plan.strategy, why)

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxrl_tabular import schedules
 from jaxrl_tabular.agents.agent import Agent, Spec
+from jaxrl_tabular.agents.results import checked_update
 from jaxrl_tabular.core import random, tables
 from jaxrl_tabular.core.precision import Count, narrowed, one_more
 from jaxrl_tabular.core.pytree import Pytree, field
@@ -53,20 +54,6 @@ class Job(Pytree):
             )
         if not isinstance(self.agent, Agent):
             raise TypeError(f"Expected an agent such as QLearning(), got {self.agent!r}.")
-
-    def prepared(self) -> "Job":
-        """Checked as a whole, and with the exact answers that its metrics need."""
-        self.agent.check(self.env)
-        agent = self.agent.prepared(self.env)
-        job = self._with(agent=agent, gauges=self.gauges and self.gauges.prepared(self.env, agent))
-        if self.agent.samples_every_pair:
-            from jaxrl_tabular.engine.generative import Generative
-
-            states = self.env.exploring_starts()
-            row, action = np.nonzero(self.env.allowed[states])
-            return Generative(**vars(job))._with(starts=np.stack([states[row], action], axis=1, dtype=np.int32))
-        self.env.check_length(self.plan.unit)
-        return job._with(starts=self.env.exploring_starts() if self.agent.starts_at_random else None)
 
     def typed(self) -> "Job":
         """With every number in the dtype that it is used in, so that 1 and 1.0 share their compiled code."""
@@ -186,7 +173,7 @@ class Job(Pytree):
             next_probability=run.probability if early else None,
         )
         agent, last = self._agent_now(run, transition), self.episode_over(run)
-        private, learner = _checked(agent, agent.update(run.learner, transition, last, run.private), run.learner)
+        private, learner = checked_update(agent, agent.update(run.learner, transition, last, run.private), run.learner)
         readings = self.gauges and self.gauges.count(run.readings, transition, last, before.state)
         return run._replace(learner=learner, private=private, readings=readings)
 
@@ -297,24 +284,6 @@ class Job(Pytree):
 def _below(size: int, index: Any) -> Array:
     """An index that the compiler knows to be in range, so that it drops the checks from an agent's `q[index]`."""
     return jnp.minimum(jnp.asarray(index).astype(np.uint32), size - 1).astype(np.int32)
-
-
-def _checked(agent: Agent, returned: Any, state: Any) -> tuple[Rng, Any]:
-    """What `update` returned, in the dtypes that the state began with."""
-    if type(returned) is not tuple or len(returned) != 2 or not isinstance(returned[0], Rng):
-        raise TypeError(f"{type(agent).__name__}.update must return rng and then the new state: `return rng, q`.")
-    before, after = (jax.tree.map(lambda x: str(jnp.shape(x)), x) for x in (state, returned[1]))
-    if before != after:
-        raise TypeError(f"{type(agent).__name__}.update got a state shaped {before}, but returned one shaped {after}.")
-
-    def cast(old: Array, new: Any) -> Array:
-        if jnp.issubdtype(jnp.result_type(new), np.floating) and not jnp.issubdtype(old.dtype, np.floating):
-            raise TypeError(
-                f"{type(agent).__name__}.update turns an integer in its state into a float. Start it at 0.0."
-            )
-        return new if getattr(new, "dtype", None) == old.dtype else jnp.asarray(new, old.dtype)
-
-    return returned[0], jax.tree.map(cast, state, returned[1])
 
 
 def blank(signature: Any) -> Job:

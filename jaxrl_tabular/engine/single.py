@@ -15,6 +15,7 @@ from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine import finishing, health, loops, memory
 from jaxrl_tabular.engine.gradients import differentiable
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import Record, requested
 from jaxrl_tabular.engine.spreading import over_cores
 from jaxrl_tabular.engine.state import Seed
@@ -49,7 +50,7 @@ def run(
         raise ValueError("dtype=float64 needs JAX's x64 mode here: call run inside `with jax.enable_x64():`.")
     if not isinstance(key, jax.Array) or key.shape != (() if _is_typed(key) else (2,)):
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. Use jax.vmap for several.")
-    job = job.prepared()._with(env=env.for_sampling())
+    job = prepared(job)._with(env=env.for_sampling())
     memory.require(memory.size(job.shapes()), "This run")
     results = _compiled(job.typed(), key)
     if not checks.is_traced(results):

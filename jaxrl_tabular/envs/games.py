@@ -10,7 +10,6 @@ from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.recipes import catalogued
 
-STICK, HIT = 0, 1
 # From an infinite deck. An ace is 1, and tens and face cards are 10.
 _CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
 _TABLE = Layout(

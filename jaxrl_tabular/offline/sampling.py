@@ -10,6 +10,7 @@ from jaxrl_tabular.agents.temporal_difference import TD0
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.engine.state import Run, Seed
 from jaxrl_tabular.envs.env import Env
@@ -23,7 +24,7 @@ def sample(env: Env, policy: Any = None, *, episodes: int, seed: int = 0) -> Epi
     """The episodes that any agent with this fixed `policy`, uniform by default, lives through with this seed."""
     follower = TD0(alpha=0.0) if policy is None else TD0(alpha=0.0, policy=policy)
     episodes = checks.whole("episodes", episodes, high=MAX_STEPS)
-    job = Job(env=env, agent=follower, **requested(episodes=1, strategy="plain")).prepared().typed()
+    job = prepared(Job(env=env, agent=follower, **requested(episodes=1, strategy="plain"))).typed()
     run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.whole("seed", seed, 0, 2**32 - 1))))
     blocks: list[Episodes] = []
     ended = 0

@@ -13,6 +13,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import Pytree
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import CURVES, HEALTH
+from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.envs.padding import to_one_shape
 from jaxrl_tabular.envs.recipes import builder_settings
 from jaxrl_tabular.sweeps.axes import MAX_CELLS, Axis, axes_of
@@ -75,7 +76,7 @@ class Grid:
                 cells[row, column] = len(jobs) + job_of_cell
                 for env, agent in pairs:
                     # Exact answers come from the env without its padding, so they are the same in any grid.
-                    job = Job(env=envs[env], agent=together[agent], **self.request).prepared()
+                    job = prepared(Job(env=envs[env], agent=together[agent], **self.request))
                     jobs.append(job._with(env=padded[column][env]))
         return jobs, cells.reshape(self.shape)
 

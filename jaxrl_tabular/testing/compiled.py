@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
-from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.engine import workers
 from jaxrl_tabular.engine.backlog import Backlog
 from jaxrl_tabular.engine.explaining import explain
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.testing.trial import LANES, Trial, require
@@ -43,21 +44,26 @@ def check_speed(agent: Agent, env: Env | None = None) -> None:
     explanation = explain(trial.env, trial.agent, strategy="scalar", **trial.options)
     require(explanation.path == "scalar", explanation.reason)
     for strategy in ("scalar", "vmap"):
-        job = Job(env=trial.env, agent=trial.agent, **requested(strategy=strategy, **trial.options)).prepared()
-        copies = _copies_in_loops(job)
+        with traced_loop(trial, strategy) as (group, loop):
+            copies = _copies_in_loops(loop.lower().compile().as_text(), group)
         require(not copies, f"With strategy={strategy!r}, the loop copies whole arrays: {', '.join(copies)}.")
 
 
-def _copies_in_loops(job: Job) -> list[str]:
-    group = workers.Group([job], range(LANES), Backlog([range(LANES)]), 1, jax.devices()[:1])
-    chunk, lanes = group.chunk(np.arange(LANES), jax.devices()[0]), [LANES] * (job.plan.strategy == "vmap")
-    if lanes:
-        lowered = chunks._advance_all.lower(chunk, chunks._start_all.eval_shape(chunk), np.int32(1))
-    else:
-        batcher = chunks.OneAfterAnother(group.shapes)
+@contextlib.contextmanager
+def traced_loop(trial: Trial, strategy: str) -> Iterator[tuple[workers.Group, Any]]:
+    """In the settings of a sweep's thread, so that the two share their compiled code."""
+    job = prepared(Job(env=trial.env, agent=trial.agent, **requested(strategy=strategy, **trial.options)))
+    device = jax.devices()[0]
+    with jax.enable_x64(False), jax.default_device(device):
+        group = workers.Group([job], range(LANES), Backlog([range(LANES)]), 1, [device])
+        chunk, batcher = group.chunk(np.arange(LANES), device), group.batcher()
         batcher.begin(chunk)
-        lowered = chunks._advance_queue.lower(chunk, batcher.queue, np.int32(1))
-    computations = (lowered.compile().as_text() or "").split("\nENTRY")[0].split("\n\n")
+        yield group, batcher.traced(chunk)
+
+
+def _copies_in_loops(compiled: str, group: workers.Group) -> list[str]:
+    job, lanes = group.job, [LANES] * (group.job.plan.strategy == "vmap")
+    computations = compiled.split("\nENTRY")[0].split("\n\n")
     # The one that starts a run copies the initial table, and has none of these.
     in_loops = "".join(x for x in computations if re.search(r"dynamic-update-slice|scatter| call\(| while\(", x))
     rows = {(), (job.env.num_actions,)}

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
+from jaxrl_tabular.engine.jaxprs import all_equations
 from jaxrl_tabular.policies import EpsilonGreedy
 from jaxrl_tabular.testing.agents import CHECKS
+from jaxrl_tabular.testing.compiled import traced_loop
 from jaxrl_tabular.testing.trial import Trial
 from tests.agents import papers, textbook, textbook_traces
 from tests.problems import tangle
@@ -67,7 +69,10 @@ AGENTS = {
 
 def in_groups(names):
     """Tests of one agent stay in one process, and share what it has compiled."""
-    return [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in names]
+    oldest = {
+        name: [pytest.mark.oldest] for name in ("q-learning", "n-step-sarsa", "monte-carlo", "sarsa-lambda", "dyna-q")
+    }
+    return [pytest.param(name, marks=[pytest.mark.xdist_group(name), *oldest.get(name, [])]) for name in names]
 
 
 def can_be_greedy(agent):
@@ -151,3 +156,12 @@ def test_passes_the_checks_that_users_get(name, check):
 
 def test_runs_in_the_kernel_and_copies_no_table(name):
     jt.testing.check_speed(AGENTS[name][0], ENV)
+
+
+def test_is_fit_for_a_gpu(name):
+    with traced_loop(Trial.of(AGENTS[name][0], ENV), "vmap") as (_, loop):
+        assert "custom_call" not in loop.lower(lowering_platforms=("cuda",)).as_text()  # A callback would be one.
+    for equation in all_equations(loop.jaxpr.jaxpr):
+        assert equation.primitive.name != "dot_general"  # It would round to TF32.
+        if equation.primitive.name.startswith("scatter"):
+            assert equation.invars[1].aval.ndim <= 2  # One place for each run, so none collide.

@@ -26,6 +26,7 @@ def test_the_gradient_of_a_step_size_matches_finite_differences(kind):
         assert float(gradient) == pytest.approx(float(central_difference(loss, 0.2, 1)), rel=1e-6)
 
 
+@pytest.mark.oldest
 def test_the_gradient_of_a_whole_table_matches_finite_differences():
     env, (init, direction) = tangle(20), np.random.default_rng(0).normal(size=(2, 20, 3))
 

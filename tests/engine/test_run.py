@@ -1,3 +1,5 @@
+import types
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -5,7 +7,9 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import spreading
+from jaxrl_tabular.engine import chunks, memory, spreading
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.env import SAFETY_CAP
 from tests.problems import corridor, loop, tangle
 
@@ -42,17 +46,20 @@ def test_it_gives_the_bits_of_the_same_seed_in_a_sweep():
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_only_the_scalar_strategy_uses_xla_attributes(strategy):
+def test_only_the_scalar_strategy_is_a_kernel_and_the_plain_one_has_no_attribute(strategy):
     lowered = jax.jit(lambda key: jt.run(ENV, jt.Sarsa(), key, episodes=5, strategy=strategy)).lower(KEY)
-    assert ("frontend_attributes" in lowered.as_text()) == (strategy == "scalar")
+    assert ("xla_cpu_small_call" in lowered.as_text()) == (strategy == "scalar")
+    assert strategy != "plain" or "frontend_attributes" not in lowered.as_text()
 
 
-def test_the_vmap_strategy_lowers_for_cuda():
-    study = jax.vmap(lambda key: jt.run(ENV, jt.MonteCarloControl(), key, episodes=5, strategy="vmap"))
-    text = jax.jit(study).trace(jax.random.split(KEY, 4)).lower(lowering_platforms=("cuda",)).as_text()
-    assert "custom_call" not in text
+def test_chunks_follow_the_memory_of_the_device():
+    shapes = Job(env=tangle(100), agent=jt.Sarsa(), **requested(episodes=1000, strategy="vmap")).shapes()
+    for free in (10**8, 10**10):
+        gpu = types.SimpleNamespace(platform="gpu", memory_stats=lambda x=free: {"bytes_limit": x, "bytes_in_use": 0})
+        assert free / 10 < chunks.SideBySide.capacity(shapes, 10**7, 1, gpu) * memory.size(shapes) < free / 2
 
 
+@pytest.mark.oldest
 def test_a_large_batch_is_spread_over_threads_and_gives_the_same_bits(monkeypatch):
     monkeypatch.setattr(spreading, "cores", lambda: 3)
 
@@ -104,6 +111,7 @@ def test_many_actions(strategy, actions):
 
 
 @pytest.mark.parametrize("strategy", ["scalar", "vmap"])
+@pytest.mark.oldest
 @pytest.mark.parametrize("style", ["at", "whole table", "sort", "idle"])
 def test_ordinary_array_code_runs_in_each_strategy(strategy, style):
     class Own(jt.QLearning):

@@ -5,6 +5,7 @@ import pytest
 import jaxrl_tabular as jt
 
 pytest.importorskip("gymnax")
+pytestmark = pytest.mark.oldest
 
 
 def test_frozen_lake_has_gymnasiums_values_and_its_limit_truncates():

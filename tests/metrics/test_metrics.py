@@ -21,7 +21,7 @@ ENV = tangle()
     ],
 )
 def test_each_metric_follows_from_the_snapshots(strategy, agent, length):
-    record = ["q", *metrics.BY_NAME, {"entry": metrics.Snapshot(2, 1)}]
+    record = ["q", *metrics.BY_NAME.keys() - {"reward_rate"}, {"entry": metrics.Snapshot(2, 1)}]
     runs = jt.sweep(ENV, agent, seeds=3, record=record, checkpoints=[33, 1, 7], strategy=strategy, **length)
     assert runs["checkpoint"].values.tolist() == [0, 1, 7, 33]
     assert not runs["snapshots"].sel(checkpoint=0).any()

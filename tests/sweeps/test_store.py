@@ -261,6 +261,7 @@ def test_a_result_says_how_it_was_made(tmp_path):
 
 
 @pytest.mark.parametrize("name", format_1.SWEEPS)
+@pytest.mark.oldest
 def test_format_1_opens_whole(name, tmp_path, computed):
     fixtures = Path(__file__).with_name("fixtures")
     saved = xr.load_dataset(fixtures / f"{name}.nc")

@@ -173,6 +173,7 @@ def test_results_tell_the_statistics_what_their_numbers_cannot():
     np.testing.assert_equal(best["agent.n"].values, [[np.nan], [2]])
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize(
     ("agent", "length"),
     [

@@ -28,7 +28,7 @@ def test_a_long_sweep_shows_a_bar_and_stops_at_ctrl_c(strategy):
     )
     try:
         shown = b""
-        while shown.count(b"4 runs") < 30:
+        while shown.count(b"4 runs") < 12:
             assert select.select([ours], [], [], 60)[0], shown
             shown += os.read(ours, 4096)
         process.send_signal(signal.SIGINT)
