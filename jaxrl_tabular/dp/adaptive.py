@@ -14,6 +14,8 @@ from jaxrl_tabular.dp.solution import Solution
 
 # Sweeps of one policy's values before a linear solve takes over.
 _PATIENCE = 60
+# Every so many sweeps it tries to leap ahead, and does if that leaves only this share of the error.
+_TRIAL, _ROUGH = 4, 0.01
 _MOST_IMPROVEMENTS = 10_000
 # Fewer states than this are not worth a thread.
 _BAND = 25_000
@@ -66,6 +68,10 @@ class Band:
         v[self.states] += np.multiply(self.total, scale, dtype=np.float64)
 
 
+def _dot(x: np.ndarray, y: np.ndarray) -> float:
+    return float(np.einsum("i,i", x, y))  # Not BLAS, whose sums depend on its threads.
+
+
 def adaptive(model: Model, tolerance: float) -> Solution | None:
     """`None` if rounding stops it short of the tolerance. The result does not depend on the number of cores."""
     states, can_end = len(model.reward), bool(model.ending.any() and model.ending[model.allowed].any())
@@ -96,11 +102,19 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
             # Where nothing ends, a change that all states share alters no choice, and the bounds account for it.
             centre = 0.0 if can_end else (found[:, 0].min() + found[:, 1].max()) / 2
             everywhere(Band.fix_policy, change, centre, bounds.width)
-            for _ in range(_PATIENCE):
+            for sweep in range(1, _PATIENCE + 1):
                 extremes, change, spare = everywhere(Band.pass_on, change, spare), spare, change
+                if sweep % _TRIAL == 0 and can_end:
+                    # Where episodes seldom end, what is left soon just shrinks by one factor, and can be summed at once.
+                    factor = min(_dot(change, spare) / (_dot(spare, spare) + 1e-30), model.gamma)
+                    rest = (change - factor * spare) / (1 - factor)
+                    if Bounds.of(rest, model.gamma, can_end).width <= max(aim, _ROUGH):
+                        v += change * (bounds.width * factor / (1 - factor))
+                        break
                 if Bounds.of(extremes, model.gamma, can_end).width <= aim:
-                    everywhere(Band.add_changes, v, bounds.width)
                     break
             else:
                 v = model.chain(policy()).values(model.gamma)
+                continue
+            everywhere(Band.add_changes, v, bounds.width)
     return None
