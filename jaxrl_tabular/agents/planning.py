@@ -148,9 +148,9 @@ class DynaQ(Rehearsing, Modelling):
         return state, self._action_in(memory, state, random.again(bits))
 
     def recall(self, memory: Any, cue: Any, rng: Rng) -> tuple[Rng, Transition]:
-        advanced, bits = rng.bits()
+        rng, bits = rng.bits()
         t = memory.model.sample(bits, *cue)
-        return advanced if memory.model.widest > 1 else rng, t._replace(next_mask=memory.model.mask(t.next_state))
+        return rng, t._replace(next_mask=memory.model.mask(t.next_state))
 
     def _action_in(self, memory: Explored, state: Array, bits: Array) -> Array:
         choice = random.below(bits, read(memory.tried, state), memory.actions.shape[1])

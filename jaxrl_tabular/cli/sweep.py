@@ -37,6 +37,10 @@ def sweep(
         list[str] | None, Option(metavar="KEY=X[,Y…]", help="Any other setting, such as n=1,4,16 or time_limit=200.")
     ] = None,
     option: arguments.Options = None,
+    synchronous: Annotated[
+        bool,
+        Option("--synchronous", help="Sample every state and action once in each episode, and update all at once."),
+    ] = False,
     record: Annotated[
         list[str] | None, Option(help="Also keep the final tables, q or v, or a metric such as rms_error.")
     ] = None,
@@ -56,9 +60,11 @@ def sweep(
     shortcuts = {"alpha": alpha, "epsilon": epsilon, "gamma": gamma}
     words = [f"{key}={','.join(texts)}" for key, texts in shortcuts.items() if texts] + (grid or [])
     from_file = problem.lower().endswith(".toml")
-    if from_file and (agent or words or option):
+    if from_file and (agent or words or option or synchronous):
         raise ValueError(f"Agents, their settings and the problem's options come from {problem}. Change them there.")
     call = read_experiment(problem) if from_file else _typed_in(problem, option or [], agent, words)
+    if synchronous:
+        call["agents"] = {name: jt.Synchronous(x) for name, x in call["agents"].items()}
     if episodes is not None or steps is not None:
         call |= {"episodes": episodes, "steps": steps}
     flags = {"seeds": seeds, "record": record, "every": every, "strategy": strategy, "store": store}

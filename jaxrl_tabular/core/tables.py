@@ -49,6 +49,12 @@ def write(table: Array, index: Sequence[ArrayLike], value: ArrayLike) -> Array:
     return lax.dynamic_update_slice(table, block, start, allow_negative_indices=False)
 
 
+def without_loss(method: str, place: Array, value: Any) -> Any:
+    if jnp.issubdtype(jnp.result_type(value), np.floating) and not jnp.issubdtype(place.dtype, np.floating):
+        raise TypeError(f"{method} puts a float where there was an integer. Start with 0.0 there, not 0.")
+    return value
+
+
 def in_range(table: Array, index: Sequence[ArrayLike]) -> Array:
     return pairwise(lax.bitwise_and, [i < size for i, size in zip(_unsigned(index), table.shape, strict=True)])
 
@@ -109,4 +115,7 @@ class Buffer(NamedTuple):
         return jax.tree.map(lambda column: read(column, slot), self.slots)
 
     def put(self, slot: ArrayLike, item: Any) -> "Buffer":
-        return Buffer(jax.tree.map(lambda column, x: write(column, (slot,), x), self.slots, item))
+        def stored(column: Array, x: Any) -> Array:
+            return write(column, (slot,), without_loss("Buffer.put", column, x))
+
+        return Buffer(jax.tree.map(stored, self.slots, item))

@@ -105,7 +105,7 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
             for sweep in range(1, _PATIENCE + 1):
                 extremes, change, spare = everywhere(Band.pass_on, change, spare), spare, change
                 if sweep % _TRIAL == 0 and can_end:
-                    # Where episodes seldom end, what is left soon just shrinks by one factor, and can be summed at once.
+                    # Where episodes seldom end, the change soon just shrinks by one factor: a geometric series.
                     factor = min(_dot(change, spare) / (_dot(spare, spare) + 1e-30), model.gamma)
                     rest = (change - factor * spare) / (1 - factor)
                     if Bounds.of(rest, model.gamma, can_end).width <= max(aim, _ROUGH):

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxrl_tabular.core.tables import Buffer, read, write
 from jaxrl_tabular.engine import loops, memory
-from jaxrl_tabular.engine.job import Job, Shapes
+from jaxrl_tabular.engine.job import Job, Shapes, shapes_of
 from jaxrl_tabular.engine.state import MANY, Run, Seed
 
 SLICE_SECONDS = 0.1
@@ -294,5 +294,7 @@ def _results_of_all(chunk: Chunk, runs: Run) -> dict[str, Any]:
 
 def forget_compiled() -> None:
     """JAX knows a user's function by its address, and would not see that a constant or helper of it has changed."""
+    for cached in (loops.traits, shapes_of):
+        cached.cache_clear()
     for function in (_advance_queue, _start_all, _advance_all, _results_of_all):
         function.clear_cache()  # type: ignore[attr-defined]

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_tabular.agents.agent import Agent, Spec
+from jaxrl_tabular.agents.results import like_before
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count, narrowed
 from jaxrl_tabular.core.pytree import Pytree
@@ -95,7 +96,11 @@ class Gauges(Pytree):
 
     def count(self, readings: Readings, *step: Any) -> Readings:
         metrics = readings.metrics or self.metrics
-        return readings._replace(tallies={name: metrics[name].count(x, *step) for name, x in readings.tallies.items()})
+        tallies = {
+            name: like_before(f"{type(metrics[name]).__name__}.count", tally, metrics[name].count(tally, *step))
+            for name, tally in readings.tallies.items()
+        }
+        return readings._replace(tallies=tallies)
 
     def measure(self, readings: Readings, now: Moment) -> Readings:
         (tallies, values), taken = self._measured(readings, now), readings.taken + 1

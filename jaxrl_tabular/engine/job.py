@@ -11,8 +11,8 @@ from jax import Array
 
 from jaxrl_tabular import schedules
 from jaxrl_tabular.agents.agent import Agent, Spec
-from jaxrl_tabular.agents.results import checked_update
-from jaxrl_tabular.core import random, tables
+from jaxrl_tabular.agents.results import checked_update, like_before
+from jaxrl_tabular.core import checks, random, tables
 from jaxrl_tabular.core.precision import Count, narrowed, one_more
 from jaxrl_tabular.core.pytree import Pytree, field
 from jaxrl_tabular.core.random import Rng
@@ -66,7 +66,7 @@ class Job(Pytree):
 
     def shapes(self) -> Shapes:
         """Found by tracing, which also raises whatever the agent has against this env. Compiles nothing."""
-        return _shapes(self.signature())
+        return shapes_of(self.signature())
 
     @property
     def episode_limit(self) -> int | None:
@@ -81,6 +81,8 @@ class Job(Pytree):
 
     def start(self, seed: Seed) -> Run:
         env, dtype = self.env, self.plan.dtype
+        if checks.is_traced(env.num_states, env.num_actions):
+            raise TypeError(f"{type(env).__name__}'s size rests on a setting. Declare that as jt.field(static=True).")
         zero, never = jnp.zeros((), np.int32), Count.of(0)
         max_length = min(self.episode_limit or np.inf, self.plan.length if self.plan.unit == "step" else np.inf)
         masked = env.action_mask(zero) is not None
@@ -181,7 +183,8 @@ class Job(Pytree):
         return self.agent.pending(run.learner)
 
     def drain(self, run: Run) -> Run:
-        return run._replace(learner=self._agent_now(run).drain(run.learner))
+        drained = self._agent_now(run).drain(run.learner)
+        return run._replace(learner=like_before(f"{type(self.agent).__name__}.drain", run.learner, drained))
 
     def settle(self, run: Run) -> Run:
         """Choose the next action, unless `step` did.
@@ -293,7 +296,7 @@ def blank(signature: Any) -> Job:
 
 
 @functools.lru_cache(256)
-def _shapes(signature: Any) -> Shapes:
+def shapes_of(signature: Any) -> Shapes:
     def ends(job: Job, key: Array) -> Shapes:
         run = job.start(Seed.of(Rng.from_key, key))
         return Shapes(run, job.results(run))

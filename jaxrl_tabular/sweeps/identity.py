@@ -127,6 +127,8 @@ class Describer:
         if isinstance(value, types.CodeType):
             return self._instructions(value)
         if not self.reads_code:
+            if callable(value):
+                self.code[id(value)] = value, kind.__name__
             return kind.__name__
         if isinstance(value, types.MethodType):
             return self._each({"type": value.__func__, "self": value.__self__})
@@ -164,7 +166,10 @@ class Describer:
 
     def _code(self, value: Any) -> Description:
         name = value.__name__
-        if isinstance(value, types.ModuleType) or _is_named(value) or not self.reads_code:
+        if isinstance(value, types.ModuleType) or _is_named(value):
+            return name
+        if not self.reads_code:
+            self.code[id(value)] = value, name
             return name
         if id(value) in self.met:
             return f"{name}, number {self.met[id(value)][0]}"

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxrl_tabular.engine.plan import CURVES
 from jaxrl_tabular.envs.names import coordinate
+from jaxrl_tabular.metrics import Snapshot, Visits
 from jaxrl_tabular.sweeps.grid import Grid
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
         array = array.reshape(*cells.shape, *array.shape[1:]) if len(array) == cells.size else array[cells]
         own = name if name in time else name.removesuffix("_std")
         dims = (*outer, *time.get(own, ()))
-        variables[name] = ((*dims, *_inner_dims(own, array.shape[len(dims) :], grid)), array)
+        variables[name] = ((*dims, *_inner_dims(own, array.shape[len(dims) :], grid, metrics.get(own))), array)
     runs = xr.Dataset(variables, outer | {plan.unit: plan.point_ends})
     for axis in grid.axes:
         runs = runs.assign_coords(axis.coordinates())
@@ -51,9 +52,12 @@ def dataset(arrays: dict[str, np.ndarray], grid: Grid, cells: np.ndarray, seeds:
     return runs if grid.compares_agents else runs.squeeze("agent", drop=True)
 
 
-def _inner_dims(name: str, shape: tuple[int, ...], grid: Grid) -> tuple[str, ...]:
-    """A user's metric may have any shape."""
-    for dims in (("state", "action"), ("state",), ("action",)):
-        if {tuple(getattr(env, f"num_{dim}s") for dim in dims) for env in grid.every_env()} == {shape}:
-            return dims
+def _inner_dims(name: str, shape: tuple[int, ...], grid: Grid, metric: Any) -> tuple[str, ...]:
+    """A user's metric may have any shape. With as many states as actions, its length does not tell them apart."""
+    sizes = {(env.num_states, env.num_actions) for env in grid.every_env()}
+    if metric is None or type(metric) in (Snapshot, Visits) or sizes == {shape}:
+        return ("state", "action")[: len(shape)]
+    fitting = [dim for i, dim in enumerate(("state", "action")) if {(size[i],) for size in sizes} == {shape}]
+    if len(fitting) == 1:
+        return (fitting[0],)
     return tuple(f"{name}_{axis}" for axis in range(len(shape)))

@@ -14,12 +14,12 @@ from jax.typing import DTypeLike
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.engine import finishing, health, memory
-from jaxrl_tabular.engine.chunks import forget_compiled
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import Record, requested
 from jaxrl_tabular.engine.workers import Crew, Seeds, Work, default_workers
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed
+from jaxrl_tabular.sweeps.edits import recompile_if_edited
 from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.sweeps.identity import Describer
 from jaxrl_tabular.sweeps.progress import progress_bar
@@ -106,8 +106,7 @@ def sweep(
     if saver:
         saver.admit(described)
         begun = saver.load(jobs, numbers, collector, machine, source() if client is None else surveyed[1])
-    if has_code := bool(describe.code):
-        forget_compiled()
+    recompile_if_edited([item for item, _ in describe.code.values()])
     work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver.pause if saver else None)
     reused = total - sum(map(len, work.spans))
 
@@ -117,7 +116,7 @@ def sweep(
             stack.callback(saver.save)
         show = stack.enter_context(progress_bar(f"{total:,} runs", progress))
         crew = stack.enter_context(
-            Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed, has_code)
+            Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed, bool(describe.code))
         )
 
         def report(done: float) -> None:

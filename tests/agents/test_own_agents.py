@@ -117,3 +117,20 @@ def test_the_check_of_policies():
         jt.testing.check_policy(policy)
     with pytest.raises(AssertionError, match="sample gives the shares"):
         jt.testing.check_policy(Careless())
+
+
+def test_a_float_is_never_cut_to_an_integer():
+    class Earned(jt.metrics.Metric):
+        def start(self, spec):
+            return 0
+
+        def count(self, total, t, last, env_state):
+            return total + t.reward
+
+        def measure(self, total, now):
+            return total, total
+
+    with pytest.raises(TypeError, match=r"Earned.count puts a float.*0.0"):
+        jt.sweep(ENV, jt.Sarsa(), seeds=1, episodes=1, record={"earned": Earned()})
+    with pytest.raises(TypeError, match=r"Buffer.put puts a float"):
+        jt.Buffer.like(0, 4).put(0, 2.5)

@@ -86,3 +86,9 @@ def test_the_queue_hands_out_the_highest_priority_first():
 def test_prioritized_sweeping_needs_a_planning_step():
     with pytest.raises(ValueError, match="planning_steps must be a whole number from 1"):
         jt.PrioritizedSweeping(planning_steps=0)
+
+
+def test_dyna_has_the_same_bits_alone_and_beside_a_slippery_maze():
+    env, options = jt.envs.dyna_maze(), {"seeds": 2, "episodes": 5}
+    alone, among = (jt.sweep(env, jt.DynaQ(), grid={"slip": slips}, **options) for slips in ([0], [0, 0.2]))
+    np.testing.assert_array_equal(alone["episode_length"][0], among["episode_length"][0])

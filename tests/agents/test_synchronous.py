@@ -30,3 +30,12 @@ def test_with_noise_it_converges():
 def test_other_kinds_of_agent_are_refused(agent):
     with pytest.raises(TypeError, match="Synchronous takes"):
         jt.sweep(tangle(), jt.Synchronous(agent), seeds=1, episodes=1)
+
+
+def test_a_rule_that_writes_a_whole_row_is_refused():
+    class Spreading(jt.QLearning):
+        def update(self, q, t, last, rng):
+            return rng, q.at[t.state].add(t.reward)
+
+    with pytest.raises(TypeError, match="writes one entry"):
+        jt.sweep(tangle(), jt.Synchronous(Spreading()), seeds=1, episodes=1)

@@ -270,3 +270,12 @@ def test_format_1_opens_whole(name, tmp_path, computed):
     assert not computed
     for variable in saved:
         np.testing.assert_array_equal(runs[variable], saved[variable])
+
+
+def test_an_edited_constant_is_used_without_a_store_too(monkeypatch, compilations):
+    assert sweep(agents=Scaled())["q"].any()
+    with compilations() as seen:
+        sweep(agents=Scaled())
+    assert not seen
+    monkeypatch.setitem(globals(), "SCALE", 0.0)
+    assert not sweep(agents=Scaled())["q"].any()
