@@ -1,6 +1,12 @@
 """Builds the manual as a site: `sphinx-build -W docs build/site`."""
 
+import inspect
+
+from sphinx.application import Sphinx
+from sphinx.util.inspect import stringify_signature
+
 from jaxrl_tabular import __version__
+from jaxrl_tabular.core.pytree import Pytree
 
 project, release = "jaxrl_tabular", __version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -9,6 +15,32 @@ myst_heading_anchors = 3
 
 default_role = "code"  # So that backticks mean in a docstring what they do in Markdown.
 add_module_names = False
-autodoc_default_options = {"members": True, "show-inheritance": True}
+autodoc_default_options = {"members": True}
+autodoc_inherit_docstrings = False
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+
+# The members that users call or override. The others serve the engine.
+MEMBERS = {
+    *("start", "table", "row", "act", "update", "pending", "drain", "like", "put", "get"),
+    *("reset", "step", "starting_at", "outcomes", "live", "terminal"),
+    *("probs", "sample", "count", "measure", "best_actions", "from_padded"),
+    *("to_csv", "to_markdown", "to_latex", "to_frame"),
+}
+
+
+def internal(_app: Sphinx, owner: str, name: str, *_: object) -> bool | None:
+    return True if owner == "class" and name not in MEMBERS else None
+
+
+def settings(_app: Sphinx, _kind: str, _name: str, item: object, *_: object) -> tuple[str, None] | None:
+    """Autodoc would show the signature of `Pytree.__new__`, which names no setting."""
+    if not (isinstance(item, type) and issubclass(item, Pytree)):
+        return None
+    _self, *parameters = inspect.signature(item.__init__).parameters.values()
+    return stringify_signature(inspect.Signature(parameters), show_annotation=False), None
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("autodoc-skip-member", internal)
+    app.connect("autodoc-process-signature", settings)

@@ -99,6 +99,7 @@ class Buffer(NamedTuple):
 
     @classmethod
     def like(cls, item: Any, capacity: int) -> "Buffer":
+        """`capacity` slots, for items with the shapes and dtypes of `item`."""
         return cls(jax.tree.map(lambda x: jnp.zeros((capacity, *jnp.shape(x)), jnp.result_type(x)), item))
 
     @property
@@ -106,7 +107,9 @@ class Buffer(NamedTuple):
         return len(jax.tree.leaves(self.slots)[0])
 
     def get(self, slot: ArrayLike) -> Any:
+        """The item in that slot."""
         return jax.tree.map(lambda column: read(column, slot), self.slots)
 
     def put(self, slot: ArrayLike, item: Any) -> "Buffer":
+        """The buffer with `item` in that slot."""
         return Buffer(jax.tree.map(lambda column, x: write(column, (slot,), x), self.slots, item))

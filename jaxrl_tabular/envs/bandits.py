@@ -71,9 +71,9 @@ def bandit(
     drift: float = 0.0,
     gamma: float = 0.0,
 ) -> Testbed:
-    """Each seed draws its arms' means from N(`mean`, `spread`²), and a pull adds N(0, `noise`²) (§2.3).
+    """Each seed draws its arms' means from N(mean, spread²), and a pull adds N(0, noise²) (§2.3).
 
-    With `drift`, every mean takes a step of N(0, `drift`²) after each pull. Exercise 2.5 is
+    With `drift`, every mean takes a step of N(0, drift²) after each pull. Exercise 2.5 is
     `bandit(spread=0, drift=0.01)`. Run it by `steps=`.
     """
     arms = checks.whole("arms", arms, high=10**6)

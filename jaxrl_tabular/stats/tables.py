@@ -60,6 +60,7 @@ class Table:
         )
 
     def to_markdown(self) -> str:
+        """The rounded numbers, with labels escaped, and then the caption."""
         header, *rows = ([_markdown(cell) for cell in row] for row in (self.header, *self.rows))
         rule = ["---" if i < self.labels else "---:" for i in range(len(header))]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows)) + f"\n{_markdown(self.caption)}\n"
