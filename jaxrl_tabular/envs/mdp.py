@@ -148,7 +148,7 @@ class MDP(Env):
         heads = np.concatenate(
             [np.where(self._terminated, origin, self._next_state), self._start_state], dtype=np.int32
         )
-        first = np.append(np.asarray(self._transitions.first)[:: self.num_actions], len(heads)).astype(np.int32)
+        first = np.concatenate([np.asarray(self._transitions.first)[:: self.num_actions], [len(heads)]], dtype=np.int32)
         graph = csr_array((np.ones(len(heads)), heads, first), shape=(origin + 1, origin + 1))
         return np.isin(np.arange(origin), csgraph.breadth_first_order(graph, origin, return_predecessors=False))
 
