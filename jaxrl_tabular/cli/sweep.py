@@ -69,7 +69,7 @@ def sweep(
         call |= {"episodes": episodes, "steps": steps}
     flags = {"seeds": seeds, "record": record, "every": every, "strategy": strategy, "store": store}
     call |= {name: x for name, x in flags.items() if x is not None}
-    name = Path(problem).stem if from_file else Path(problem).name
+    name = Path(problem).stem if from_file or Path(problem).is_file() else Path(problem).name
     stem = out or Path(name)
     stem = stem.with_suffix("") if stem.suffix in (".nc", ".png") else stem
     results, picture = Path(f"{stem}.nc"), Path(f"{stem}.png")
@@ -113,7 +113,7 @@ def _typed_in(problem: str, options: list[str], agent: list[str] | None, words: 
 
 
 def _summary(runs: "xr.Dataset") -> Table:
-    scores = jt.stats.table(runs, digits=5)
+    scores = jt.stats.table(runs)
     columns = (Column(name, justify="left" if i < scores.labels else "right") for i, name in enumerate(scores.header))
     table = Table(*columns, title=scores.caption)
     for row in scores.rows:
