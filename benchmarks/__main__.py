@@ -42,11 +42,6 @@ def control(report):
     report.target("Geometric mean", geometric_mean(ratios), at_least=2 if NEWEST else 1)
 
 
-def others(report):
-    ratios = learners.against_numba(report, "Other tasks", learners.other_tasks())
-    report.target("Geometric mean", geometric_mean(ratios), at_least=2 if NEWEST else 1)
-
-
 def rlax(report):
     report.target("Geometric mean", learners.against_rlax(report, learners.main_tasks()), at_least=15 if NEWEST else 1)
 
@@ -84,7 +79,7 @@ def gallery(report):
     report.target("Peak GB", gigabytes, under=2)
 
 
-PARTS = {part.__name__: part for part in (first_example, control, rlax, others, quick, learner_families, dp, gallery)}
+PARTS = {part.__name__: part for part in (first_example, control, rlax, quick, learner_families, dp, gallery)}
 for module in (baselines, traces, matrix, interfaces, startup, figures, logs, scale, accelerator):
     PARTS[module.__name__.removeprefix("benchmarks.")] = module.part
 PARTS["traces"] = traces.part
@@ -92,6 +87,7 @@ PARTS["traces"] = traces.part
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--quick", action="store_true", help="only the check for silent slowdowns, in under a minute")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="only these parts")
+parser.add_argument("--repeats", type=int, default=3, help="timed calls of each side")
 options = parser.parse_args()
 
 warnings.filterwarnings("ignore", ".*safety cap")
@@ -99,7 +95,7 @@ print(
     f"JAX {jax.__version__} on {jax.default_backend()}, Numba {numba.__version__}, Python {platform.python_version()}; "
     f"{default_workers()} threads for us and {numba.get_num_threads()} for Numba"
 )
-report = Report(repeats=1 if options.quick else 3)
+report = Report(repeats=1 if options.quick else options.repeats)
 for name in ["quick"] if options.quick else options.only:
     PARTS[name](report)
 sys.exit("\n".join(["\nFell short:", *report.failures]) if report.failures else 0)

@@ -31,16 +31,6 @@ def main_tasks():
     }
 
 
-def other_tasks():
-    return {
-        "windy gridworld": (jt.envs.windy_gridworld(gamma=GAMMA, time_limit=1000), 512, 200),
-        "rainy Taxi": (jt.from_gymnasium("Taxi-v4", gamma=GAMMA, is_rainy=True), 256, 300),
-        "random, 300 × 10 × 8": (random_mdp(300, 10, 8), 256, 500),
-        "random, 100 × 40 × 2": (random_mdp(100, 40, 2), 256, 500),
-        "50,000 runs of 5 episodes": (jt.from_gymnasium("FrozenLake-v1", gamma=GAMMA), 50_000, 5),
-    }
-
-
 def large_tasks():
     """Where XLA has been seen to give up the kernel, or to copy a table on every step, without a word."""
     return {

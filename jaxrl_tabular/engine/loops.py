@@ -32,6 +32,8 @@ def advance(job: Job, run: Run, budget: Array) -> Carry:
 
 
 def to_the_end(job: Job, seed: Seed) -> dict[str, Any]:
+    job = xla.hiding_constants(job) if job.plan.strategy == "scalar" else job
+
     def onward(run: Run) -> Run:
         return advance(job, run, jnp.asarray(MANY))[0]
 

@@ -77,6 +77,11 @@ def one_kernel(function: Callable[[State], State]) -> Callable[[State], State]:
     return _as_call(_as_call(function, {}), _KERNEL)
 
 
+def hiding_constants(tree: State) -> State:
+    """JAX 0.10 moves a user's constants into a kernel, which leaves its parameters unused, and then aborts."""
+    return tree if _BODIES_ARE_KERNELS else jax.lax.optimization_barrier(tree)
+
+
 def in_place(body: Callable[[State], State]) -> Callable[[State], State]:
     """The body of a loop inside `one_kernel`, made to update its tables without copying them.
 

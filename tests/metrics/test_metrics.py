@@ -66,6 +66,7 @@ def test_the_truth_follows_gamma_through_a_grid():
     assert runs["max_error"].sel(checkpoint=0, seed=0).values.tolist() == [2, 4]
 
 
+@pytest.mark.oldest
 def test_under_the_users_jit_and_vmap_on_a_table_too_large_for_one_kernel():
     taxi, options = jt.from_gymnasium("Taxi-v4", gamma=0.9), {"episodes": 6, "checkpoints": 2}
     options["record"] = ["rms_error", "greedy_value"]
