@@ -34,7 +34,7 @@ def test_the_readmes_first_command(command):
     assert runs.strategy == "scalar"
     assert -52 < late.sel(agent="Q-learning") < -48
     assert late.sel(agent="Sarsa") > -30
-    assert f"{late.sel(agent='Sarsa').item():.5g}" in printed
+    assert f"{late.sel(agent='Sarsa').item():.2f}" in printed
     assert Path("cliff_walking.png").read_bytes().startswith(b"\x89PNG")
 
 
