@@ -93,8 +93,8 @@ def _as_csv(frame: Any) -> str:
     quoting: Any = csv.QUOTE_MINIMAL
     for name in frame.columns.intersection(["state", "action"]):
         if frame[name].dtype.kind not in "iuf":
-            labels = frame[name].astype(str)
-            frame[name] = labels.map(spreadsheets.as_text)
+            codes, labels = frame[name].astype(str).factorize()
+            frame[name] = labels.map(spreadsheets.as_text).take(codes)
             # Where a spreadsheet splits cells at these, a formula could start in the middle of a label.
             quoting = csv.QUOTE_ALL if labels.str.contains("[;\t\r]").any() else quoting
     for name in frame.columns.difference(["state", "action"]):

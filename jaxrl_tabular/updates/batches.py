@@ -60,21 +60,21 @@ def batch(
     alpha = schedules.current("alpha", alpha, step)
     if "epsilon" in options and not isinstance(options["epsilon"], policies.Policy):
         options["epsilon"] = schedules.current("epsilon", options["epsilon"], step)
-    keys = {"key": jax.random.split(options.pop("key"), len(weights))} if "key" in options else {}
+    keys = {"key": jax.random.split(options.pop("key"), len(transitions.state))} if "key" in options else {}
     return _COMBINERS[combine](rule, table, (transitions, keys), alpha, weights, options)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _in_sequence(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array, options: Any) -> Array:
+def _in_sequence(rule: Rule, table: Array, items: Any, alpha: Array, weights: Any, options: Any) -> Array:
     def apply(table: Array, item: Any) -> tuple[Array, None]:
         (transition, key), weight = item
-        return rule(table, transition, alpha * weight, **options, **key), None
+        return rule(table, transition, alpha if weight is None else alpha * weight, **options, **key), None
 
     return lax.scan(apply, table, (items, weights))[0]
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array, options: Any) -> Array:
+def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Any, options: Any) -> Array:
     def error_of_any_rule(item: Any) -> Array:
         transition, key = item
         entry = transition.entry(table)
@@ -85,7 +85,7 @@ def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array,
     else:
         # Not vmap, which would hold one table for each transition.
         errors = lax.map(error_of_any_rule, items)
-    entries = items[0].entry(table)
+    entries, weights = items[0].entry(table), 1.0 if weights is None else weights
     weight = jnp.zeros_like(table).at[entries].add(weights)
     error = jnp.zeros_like(table).at[entries].add(jnp.where(weights > 0, weights * errors, 0))
     return table + jnp.asarray(alpha, table.dtype) * error / jnp.where(weight > 0, weight, 1)
@@ -94,14 +94,12 @@ def _by_mean(rule: Rule, table: Array, items: Any, alpha: Array, weights: Array,
 _COMBINERS = {"sequential": _in_sequence, "mean": _by_mean}
 
 
-def _aligned(table: Array, transitions: Transition, weights: ArrayLike | None) -> tuple[Transition, Array]:
-    transitions = inputs.stacked(transitions)
-    shares = inputs.along(
-        len(transitions.state), "weights", checks.finite("weights", 1.0 if weights is None else weights)
-    )
-    if not checks.is_traced(shares) and (shares < 0).any():
-        raise ValueError(f"weights must not be negative, got {shares.min()}.")
+def _aligned(table: Array, transitions: Transition, weights: ArrayLike | None) -> tuple[Transition, Array | None]:
+    transitions, shares = inputs.stacked(transitions), None
     if weights is not None:
+        shares = inputs.along(len(transitions.state), "weights", checks.finite("weights", weights)).astype(table.dtype)
+        if not checks.is_traced(shares) and (shares < 0).any():
+            raise ValueError(f"weights must not be negative, got {shares.min()}.")
         transitions = inputs.blanked(transitions, shares == 0)
     inputs.check_values(table, transitions)
-    return transitions, shares.astype(table.dtype)
+    return transitions, shares
