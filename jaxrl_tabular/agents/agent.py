@@ -216,6 +216,17 @@ class Prediction(Agent):
         return False
 
 
+class WithRoom(Agent):
+    """An agent with a setting that sizes its memory. In a grid, all take the largest `_room`, and so compile once."""
+
+    _room: int = field(default=0, static=True, init=False)
+
+    @classmethod
+    def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
+        room = max(agent._room for agent in agents)
+        return [agent._with(_room=room) for agent in agents]
+
+
 class WithTarget(Agent):
     """An agent that can learn about one policy while it follows another.
 

@@ -1,15 +1,14 @@
 """The n-step methods of Sutton and Barto's chapter 7. Given a `target`, each is off-policy."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tabular import schedules
-from jaxrl_tabular.agents.agent import Control, Prediction, Spec, WithTarget
+from jaxrl_tabular.agents.agent import Control, Prediction, Spec, WithRoom, WithTarget
 from jaxrl_tabular.agents.estimates import Deferring, Estimates, Remembering
 from jaxrl_tabular.agents.window import Window
 from jaxrl_tabular.core import checks
@@ -21,21 +20,15 @@ from jaxrl_tabular.updates import n_step
 from jaxrl_tabular.updates.n_step import Tail
 
 
-class NStep(Deferring, WithTarget):
+class NStep(Deferring, WithTarget, WithRoom):
     """Holds each step until `n` rewards have followed, or the episode has ended."""
 
     n: int = field(default=4, check=checks.whole)
     alpha: schedules.Rate = field(default=0.1, check=schedules.fraction)
-    _room: int = field(default=0, static=True, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self)["_room"] = 0 if checks.is_traced(self.n) else max(self.n, 16)
-
-    @classmethod
-    def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
-        room = max(agent._room for agent in agents)
-        return [agent._with(_room=room) for agent in agents]
 
     @property
     def needs_probabilities(self) -> bool:

@@ -1,15 +1,14 @@
 """Q-learning that rehearses between real steps: on a model, as in Sutton and Barto's chapter 8, or on its memories."""
 
 import abc
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_tabular.agents.agent import Spec
+from jaxrl_tabular.agents.agent import Spec, WithRoom
 from jaxrl_tabular.agents.estimates import Estimates
 from jaxrl_tabular.agents.model import Model
 from jaxrl_tabular.agents.temporal_difference import QLearning
@@ -207,22 +206,16 @@ class Recent(NamedTuple):
     length: Array
 
 
-class ReplayQLearning(Rehearsing):
+class ReplayQLearning(Rehearsing, WithRoom):
     """Q-learning that also replays steps drawn evenly from its last `capacity` (Lin, 1992)."""
 
     capacity: int = field(default=10_000, check=checks.whole)
-    _room: int = field(default=0, static=True, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if checks.is_traced(self.capacity):
             raise TypeError("capacity sizes a buffer, so it cannot be traced. To try several, use sweep's grid.")
         vars(self)["_room"] = self.capacity
-
-    @classmethod
-    def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
-        room = max(agent._room for agent in agents)
-        return [agent._with(_room=room) for agent in agents]
 
     def blank(self, spec: Spec) -> Recent:
         step, zero = Transition.blank(spec.num_actions, spec.dtype), jnp.zeros((), np.int32)

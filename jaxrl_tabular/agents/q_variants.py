@@ -1,14 +1,13 @@
 """Variants of Q-learning that change its bias or its rate of convergence."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxrl_tabular import schedules, updates
-from jaxrl_tabular.agents.agent import Spec
+from jaxrl_tabular.agents.agent import Spec, WithRoom
 from jaxrl_tabular.agents.estimates import Estimates
 from jaxrl_tabular.agents.temporal_difference import QLearning
 from jaxrl_tabular.core import checks
@@ -31,7 +30,7 @@ class Ensemble(NamedTuple):
     lowest: Array
 
 
-class MaxminQLearning(QLearning):
+class MaxminQLearning(QLearning, WithRoom):
     """Acts on, bootstraps from and reports the minimum of several tables. Each step updates one, drawn at random.
 
     Lan, Pan, Fyshe and White (2020), "Maxmin Q-learning", Algorithm 1, without its replay buffer.
@@ -43,18 +42,12 @@ class MaxminQLearning(QLearning):
     counts_updates: ClassVar[bool] = True
 
     tables: int = field(default=2, check=lambda name, value: checks.whole(name, value, high=MAX_TABLES))
-    _room: int = field(default=0, static=True, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if checks.is_traced(self.tables):
             raise TypeError("tables fixes the agent's memory, so jit must not trace it. Vary it in a sweep's grid.")
         vars(self)["_room"] = self.tables
-
-    @classmethod
-    def compiled_together(cls, agents: Sequence[Self]) -> Sequence[Self]:
-        room = max(agent._room for agent in agents)
-        return [agent._with(_room=room) for agent in agents]
 
     def start(self, spec: Spec) -> Ensemble:
         q = super().start(spec)

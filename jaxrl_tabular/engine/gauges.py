@@ -18,7 +18,7 @@ from jaxrl_tabular.core.tables import Buffer, read
 from jaxrl_tabular.engine import host
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.metrics import Metric, Moment
-from jaxrl_tabular.metrics.truth import kept
+from jaxrl_tabular.metrics.truth import kept, require_untraced
 
 DEFAULT_CHECKPOINTS = 100
 MAX_CHECKPOINTS = 10**7
@@ -78,10 +78,7 @@ class Gauges(Pytree):
     def prepared(self, env: Env, agent: Agent) -> "Gauges":
         if not env.has_instances:
             return self._with(metrics=_prepared(self.metrics, env, agent))
-        if checks.is_traced(env):
-            raise TypeError(
-                "Exact metrics solve the env before the run, so close over it instead of passing it to jit."
-            )
+        require_untraced(env)
         example = kept(env, "example", lambda: env.seeded(0))
         return self._with(metrics=_prepared(self.metrics, example, agent), unprepared=self.metrics)
 

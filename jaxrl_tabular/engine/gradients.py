@@ -1,7 +1,6 @@
 """Differentiating a run. Kernels abort the process if they are differentiated, and `while` has no reverse mode."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,9 +12,9 @@ from jax.flatten_util import ravel_pytree
 
 from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.loops import Runner
 from jaxrl_tabular.engine.state import Seed
 
-Runner = Callable[[Job, Seed], dict[str, Any]]
 # For up to this many numbers, the whole Jacobian costs less than a record of every step.
 _FEW = 32
 

@@ -19,6 +19,7 @@ from jaxrl_tabular.engine.state import MANY, Run, Seed
 # A run, and the steps that it may still take in this call.
 Carry = tuple[Run, Array]
 Lanes = tuple[list[Run], Array]
+Runner = Callable[[Job, Seed], dict[str, Any]]
 # An episode this short need not be interrupted when the budget runs out, which saves asking what is due.
 _BRIEF = 10_000
 

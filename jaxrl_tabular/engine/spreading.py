@@ -5,7 +5,6 @@ XLA runs a program's loops on one thread. So a batch that is worth it calls out 
 
 import functools
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,9 +17,9 @@ from jaxrl_tabular.core.machine import cores
 from jaxrl_tabular.engine import host
 from jaxrl_tabular.engine.chunks import Chunk, OneAfterAnother
 from jaxrl_tabular.engine.job import Job, Shapes, blank
+from jaxrl_tabular.engine.loops import Runner
 from jaxrl_tabular.engine.state import MANY, Seed
 
-Runner = Callable[[Job, Seed], dict[str, Any]]
 # The episodes or steps in a batch below which calling out costs more than it gains.
 _WORTHWHILE = 20_000
 _BLOCKS_PER_CORE = 8

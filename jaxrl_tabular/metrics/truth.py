@@ -28,9 +28,13 @@ def solvable(env: Env) -> MDP:
             f"An exact metric needs a transition table, which {type(env).__name__} does not have. "
             "Record 'q', 'visits' or 'snapshots', or give metrics.Error(truth=...)."
         )
+    require_untraced(env)
+    return env
+
+
+def require_untraced(env: Env) -> None:
     if checks.is_traced(env):
         raise TypeError("Exact metrics solve the env before the run, so close over it instead of passing it to jit.")
-    return env
 
 
 def solution(mdp: MDP, policy: Any = None) -> Any:
