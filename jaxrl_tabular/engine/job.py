@@ -39,6 +39,7 @@ class Job(Pytree):
 
     Attributes:
         starts: the states for exploring starts, if the agent wants them.
+        code: a digest of what the user's own code computes. Compiled code is shared only among jobs with the same.
     """
 
     env: Env
@@ -46,6 +47,7 @@ class Job(Pytree):
     plan: Plan = field(static=True)
     gauges: Gauges | None = None
     starts: Any = None
+    code: str = field(default="", static=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.env, Env):

@@ -108,10 +108,11 @@ class Crew:
 
     def __init__(self, work: Work, workers: int) -> None:
         self.work, self.workers, self.devices = work, workers, devices()[:workers]
-        self.x64 = work.jobs[0].plan.dtype == np.float64
         backlogs = alike(work.jobs, work.spans, len(work.seeds))
-        with jax.enable_x64(self.x64):
-            self.groups = [Group(work.jobs, work.seeds, backlog, workers, self.devices) for backlog in backlogs]
+        self.groups = []
+        for backlog in backlogs:
+            with jax.enable_x64(work.jobs[backlog.spans[0].start // len(work.seeds)].plan.dtype == np.float64):
+                self.groups.append(Group(work.jobs, work.seeds, backlog, workers, self.devices))
         self.shelf, self.done = Shelf(work.begun), [0.0] * workers
         self.lock, self.stop = threading.Lock(), threading.Event()
         self.compiling = {(x.signature, device): threading.Lock() for x in self.groups for device in self.devices}
@@ -140,8 +141,8 @@ class Crew:
     def serve(self, worker: int) -> None:
         # Threads start on different groups, so that they compile side by side. JAX's settings are per thread.
         start, device = worker * len(self.groups) // self.workers, self.devices[worker % len(self.devices)]
-        with jax.enable_x64(self.x64), jax.default_device(device):
-            for group in self.groups[start:] + self.groups[:start]:
+        for group in self.groups[start:] + self.groups[:start]:
+            with jax.enable_x64(group.job.plan.dtype == np.float64), jax.default_device(device):
                 batcher, runs_per_second = group.batcher(), 0.0
                 while not self.stop.is_set() and len(runs := self.take(group, runs_per_second)):
                     chunk = self.begin(group, batcher, runs, device)
