@@ -35,13 +35,12 @@ class Rng(NamedTuple):
         words = jax.random.key_data(key)
         if words.ndim != 1:
             raise ValueError(f"Expected one key, got an array of them, {key.shape}. Use jax.vmap for several.")
-        return _spread(cls(_CHACHA, words[-2], words[-1], np.uint32(stream)))
+        return cls.from_words(words, stream)
 
     @classmethod
-    def from_seeds(cls, seeds: np.ndarray, stream: int = 0) -> "Rng":
-        """`from_key(jax.random.key(seed), stream)` for each seed, in NumPy, with nothing to compile."""
-        words = np.broadcast_arrays(_CHACHA, np.uint32(0), seeds.astype(np.uint32), np.uint32(stream))
-        return functools.reduce(lambda rng, _: _quarter_round(rng), range(_ROUNDS), cls(*words))
+    def from_words(cls, words: Any, stream: int = 0) -> "Rng":
+        """`from_key`, for the key's data. That of seed `i` is `[0, i]`."""
+        return _spread(cls(_CHACHA, words[-2], words[-1], np.uint32(stream)))
 
     def bits(self) -> tuple["Rng", Array]:
         """32 random bits."""

@@ -20,7 +20,7 @@ from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.curves import Curves, span_of
 from jaxrl_tabular.engine.gauges import Gauges
 from jaxrl_tabular.engine.plan import Plan
-from jaxrl_tabular.engine.state import MANY, Run, Seed, Time
+from jaxrl_tabular.engine.state import Run, Seed, Time
 from jaxrl_tabular.envs.env import SAFETY_CAP, Env
 from jaxrl_tabular.metrics import Moment
 from jaxrl_tabular.schedules import Clock
@@ -146,14 +146,8 @@ class Job(Pytree):
         age = jnp.ones_like(age) if self.episode_limit is None else age + steps
         return run._replace(time=Time(clock._replace(step=clock.step.plus(steps)), age, left))
 
-    def steps_until_due(self, run: Run) -> Array:
-        """The steps before a time limit, a point of the curves or a checkpoint needs attention."""
-        steps: Any = MANY if self.episode_limit is None else self.episode_limit - run.time.age
-        if self.plan.unit == "step":
-            steps = jnp.minimum(steps, run.time.left)
-            if self.gauges:
-                steps = jnp.minimum(steps, run.readings.next.minus(run.time.clock.step).to_int32())
-        return steps
+    def take_step(self, run: Run) -> Run:
+        return self.step(self.elapse(run, 1))
 
     def step(self, run: Run) -> Run:
         """Take the chosen action, and let the agent learn from it."""
@@ -295,7 +289,7 @@ def blank(signature: Any) -> Job:
 @functools.lru_cache(256)
 def shapes_of(signature: Any) -> Shapes:
     def ends(job: Job, key: Array) -> Shapes:
-        run = job.start(Seed.of(Rng.from_key, key))
+        run = job.start(Seed.of(Rng.from_words, key))
         return Shapes(run, job.results(run))
 
     return jax.eval_shape(ends, blank(signature), jax.ShapeDtypeStruct((2,), np.uint32))

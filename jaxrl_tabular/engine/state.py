@@ -29,10 +29,6 @@ class Seed(NamedTuple):
     def of(cls, generator: Callable[[Any, int], Rng], source: Any) -> "Seed":
         return cls(*(generator(source, stream) for stream in range(len(cls._fields))))
 
-    @classmethod
-    def from_words(cls, words: Array) -> "Seed":
-        return cls(Rng(*words[:4]), Rng(*words[4:]))
-
 
 class Time(NamedTuple):
     """A run's counters.

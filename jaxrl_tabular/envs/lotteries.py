@@ -1,7 +1,5 @@
 """Many discrete distributions, stored flat, for compiled code to draw from."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -45,9 +43,7 @@ class Lotteries(Pytree):
         width = int(counts.max())
         return cls(threshold=threshold, first=first, width=width, regular=bool((counts == width).all()))
 
-    def draw(self, rng: Rng, row: ArrayLike, threshold: Callable[[Array], Array] | None = None) -> tuple[Rng, Array]:
-        """`threshold` reads an item's, where they are kept elsewhere too."""
-        threshold = threshold or functools.partial(read, self.threshold)
+    def draw(self, rng: Rng, row: ArrayLike) -> tuple[Rng, Array]:
         row = lax.convert_element_type(row, np.uint32)
         if self.width == 1:
             return rng, row
@@ -62,7 +58,7 @@ class Lotteries(Pytree):
             probes = [item + (offset - 1) for offset in range(stride, candidates, stride)]
             if not (self.regular and candidates == self.width):
                 probes = [jnp.minimum(probe, last) for probe in probes]
-            item += stride * sum((bits > threshold(probe)).astype(np.uint32) for probe in probes)
+            item += stride * sum((bits > read(self.threshold, probe)).astype(np.uint32) for probe in probes)
             candidates = stride
         return rng, item
 

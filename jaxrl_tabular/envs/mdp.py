@@ -16,7 +16,7 @@ from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 from jaxrl_tabular.envs.names import Names, labels
 from jaxrl_tabular.envs.outcomes import Outcomes
-from jaxrl_tabular.envs.records import Records
+from jaxrl_tabular.envs.records import draw_outcome, records_of
 
 
 class MDP(Env):
@@ -187,9 +187,9 @@ class MDP(Env):
 
     def for_sampling(self) -> Self:
         columns = self._next_state, self._terminated, self._reward.rounded
-        if not isinstance(self._next_state, np.ndarray):
+        if self._reward_std is not None or not all(isinstance(x, np.ndarray) for x in columns):
             return self
-        return self._with(_records=Records.of(self._transitions, *columns))
+        return self._with(_records=records_of(self._transitions, *columns))
 
     def action_mask(self, observation: ArrayLike) -> Array | None:
         return None if self.mask is None else read(self.mask, observation)
@@ -205,14 +205,12 @@ class MDP(Env):
         for name, index, size in (("state", state, self.num_states), ("action", action, self.num_actions)):
             checks.whole(name, index, 0, size - 1)
         pair = within(self.num_states, state) * self.num_actions + within(self.num_actions, action)
-        table, records = self._transitions, self._records if dtype == np.float32 else None
-        rng, drawn = table.draw(rng, pair, records and records.threshold)
-        if records:
-            per_state = self.num_actions * table.width if table.regular else None
-            next_state, reward, terminated = records.step(drawn, self.num_states, per_state)
-        else:
-            next_state, terminated = read(self._next_state, drawn), read(self._terminated, drawn)
-            reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)
+        if self._records is not None and dtype == np.float32:
+            rng, *outcome = draw_outcome(self._records, self._transitions, rng, pair)
+            return rng, Step(*outcome)
+        rng, drawn = self._transitions.draw(rng, pair)
+        next_state, terminated = read(self._next_state, drawn), read(self._terminated, drawn)
+        reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)
         if self._reward_std is not None:
             rng, bits = bits_unless(self._noiseless, rng)
             reward += read(self._reward_std, drawn).astype(dtype) * random.normal(bits, dtype)

@@ -1,49 +1,60 @@
-"""A large MDP's outcomes, laid out for a processor that must wait for each line of memory that it fetches."""
+"""An MDP's outcomes side by side, so that a step takes two loads from one place."""
 
 import weakref
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jax import Array, lax
 
-from jaxrl_tabular.core.tables import read, within
-from jaxrl_tabular.envs.lotteries import Lotteries
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import entries, read, total
+from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 
-# Fewer outcomes than this stay in the cache, where separate columns are quicker. Longer rows are quicker to search so.
-_FEWEST, _WIDEST = 2**15, 8
+# Longer rows are quicker to search in steps.
+_WIDEST = 8
 _LINE = 64
-_MADE: weakref.WeakKeyDictionary[Lotteries, "Records"] = weakref.WeakKeyDictionary()
+# By the addresses of the arrays that they were made from, for as long as those live.
+_MADE: dict[tuple[int, ...], np.ndarray] = {}
 
 
-class Records(NamedTuple):
-    """`[outcomes, 3]` words side by side: the threshold, twice the next state plus the end flag, and the reward."""
+def records_of(lotteries: Lotteries, next_state: np.ndarray, terminated: np.ndarray, reward: np.ndarray) -> Any:
+    """`[pair, words]`, or `None` if the rows would be long or mostly padding.
 
-    words: Any
+    A pair's thresholds come first. Each outcome then has two words: twice its next state plus its end flag, and its
+    reward.
+    """
+    pairs, width = len(lotteries.first) - 1, lotteries.width
+    if width > _WIDEST or pairs * width > 4 * len(next_state):
+        return None
+    sources = lotteries.threshold, lotteries.first, next_state, terminated, reward
+    if (key := tuple(map(id, sources))) not in _MADE:
+        head, first = _head(width), np.asarray(lotteries.first, np.int64)
+        length = head + 2 * width + -(head + 2 * width) % (4 if width > 1 else 2)
+        room = np.zeros(pairs * length + _LINE // 4, np.uint32)
+        words = room[-room.ctypes.data % _LINE // 4 :][: pairs * length].reshape(pairs, length)
+        for k in range(width):
+            outcome = np.minimum(first[:-1] + k, np.maximum(first[1:] - 1, 0))
+            if k < width - 1:
+                words[:, k] = np.where(outcome < first[1:] - 1, lotteries.threshold[outcome], 2**32 - 1)
+            words[:, head + 2 * k] = 2 * next_state[outcome] + terminated[outcome]
+            words[:, head + 2 * k + 1] = reward[outcome].view(np.uint32)
+        _MADE[key] = words
+        for source in sources:
+            weakref.finalize(source, _MADE.pop, key, None)
+    return _MADE[key]
 
-    @classmethod
-    def of(cls, lotteries: Lotteries, next_state: np.ndarray, terminated: np.ndarray, reward: np.ndarray) -> Any:
-        """`None` where they would not pay."""
-        if len(next_state) < _FEWEST or lotteries.width > _WIDEST:
-            return None
-        if lotteries not in _MADE:
-            # JAX uses an aligned array where it lies, and so keeps the huge pages that NumPy asks for.
-            room = np.empty(3 * len(next_state) + _LINE // 4, np.uint32)
-            words = room[-room.ctypes.data % _LINE // 4 :][: 3 * len(next_state)].reshape(-1, 3)
-            words[:, 0], words[:, 1], words[:, 2] = lotteries.threshold, 2 * next_state + terminated, reward.view("u4")
-            _MADE[lotteries] = cls(words)
-        return _MADE[lotteries]
 
-    def threshold(self, outcome: Array) -> Array:
-        return read(self.words, outcome, 0)
+def draw_outcome(records: Any, lotteries: Lotteries, rng: Rng, pair: Array) -> tuple[Rng, Array, Array, Array]:
+    """With the same draw as `lotteries` would make: the generator, the next state, the reward and the end flag."""
+    head, drawn = _head(lotteries.width), np.uint32(0)
+    if head:
+        rng, bits = bits_unless(lotteries.idle, rng)
+        thresholds = lax.dynamic_slice(records, (pair.astype(np.uint32), np.uint32(0)), (1, head))
+        drawn = total((bits > thresholds[0, : lotteries.width - 1]).astype(np.uint32))
+    word, reward = entries(read(records.reshape(len(records), -1, 2), pair, head // 2 + drawn))
+    return rng, (word >> 1).astype(np.int32), lax.bitcast_convert_type(reward, np.float32), (word & 1) == 1
 
-    def step(self, outcome: Array, num_states: int, per_state: int | None) -> tuple[Array, Array, Array]:
-        """The next state, the reward and the end flag. Given the outcomes `per_state`, it also looks ahead."""
-        word = read(self.words, outcome, 1)
-        next_state, terminated = within(num_states, word >> 1), (word & 1) == 1
-        # The next state's outcomes are fetched while the agent fetches its row. XLA has no prefetch, so this asks
-        # whether one of them leads to a state that cannot exist.
-        if per_state is not None and per_state * 12 <= 4 * _LINE:
-            for offset in {*range(0, per_state, _LINE // 12), per_state - 1}:
-                terminated |= read(self.words, next_state * per_state + offset, 1) == np.uint32(2**32 - 1)
-        reward = lax.bitcast_convert_type(read(self.words, outcome, 2), np.float32)
-        return next_state, reward, terminated
+
+def _head(width: int) -> int:
+    """The words for thresholds. The last outcome needs none, and outcomes begin at an even word."""
+    return width - width % 2

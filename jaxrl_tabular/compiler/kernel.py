@@ -1,0 +1,82 @@
+"""A whole function as a kernel: what it takes, where its state lies, and its text."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_tabular.compiler import arrays, tracing
+
+from jaxrl_tabular.compiler.lowering import Scope, Writer
+from jaxrl_tabular.compiler.program import Block
+
+LINE = 64
+
+
+class Function(NamedTuple):
+    """`function(inputs, outputs, state)`, traced. It returns the new `outputs` and `state`; all three are pytrees.
+
+    All lanes read the same `inputs`, and write into the same `outputs`, each at places of its own. Each lane has a
+    `state` to itself, which lasts from one call to the next.
+    """
+
+    block: Block
+    inputs: int
+    outputs: int
+
+    @classmethod
+    def of(cls, function: Callable[[Any, Any, Any], Any], inputs: Any, outputs: Any, state: Any) -> "Function":
+        """Raises `Unsupported` for an operation that has no rule."""
+        block = tracing.trace(function, inputs, outputs, state)
+        return cls(block, len(jax.tree.leaves(inputs)), len(jax.tree.leaves(outputs)))
+
+
+class Kernel:
+    """A function written out for some number of lanes.
+
+    Its arguments are pointers: to the lanes' arenas, to the `used` leaves of the inputs and outputs, and to the
+    `constants`.
+
+    Attributes:
+        stride: the bytes in a lane's arena.
+        offsets: where in it each leaf of the state begins.
+        near: as in `Memory`.
+        copied, loops_over_arrays: as in `Writer`.
+    """
+
+    def __init__(self, function: Function, lanes: int, near: int = 0) -> None:
+        block, shared, writer = function.block, function.inputs + function.outputs, Writer(lanes, near)
+        memory, self.lanes, self.near, self._state = writer.memory, lanes, near, block.inputs[shared:]
+        buffers = [memory.shared(f"%p{i}", x.size, x.dtype) for i, x in enumerate(block.inputs[:shared])]
+        buffers += [memory.private(x.size, x.dtype) for x in self._state]
+        self.offsets = [buffer.offset for buffer in buffers[shared:]]
+        places = [arrays.stored(memory, x.shape, buffer) for x, buffer in zip(block.inputs, buffers, strict=True)]
+
+        scope = Scope(writer, block, dict(zip(block.inputs, places, strict=True)), buffers[function.inputs :])
+        self.used = [i for i, x in enumerate(block.inputs[:shared]) if x in scope.values]
+        scope.values = {x: array if x.shape and x.size else scope.in_registers(array) for x, array in scope.values.items()}
+        scope.run().assign(places[function.inputs :])
+
+        # An odd number of cache lines, so that the same entry of each lane falls in another set of the cache.
+        self.stride = LINE * (-(-memory.used // LINE) | 1)
+        self.constants = [np.ascontiguousarray(array) for array in writer.constants.values()]
+        self.copied, self.loops_over_arrays = writer.copied, writer.loops_over_arrays
+        self.pointers = [f"ptr noalias {'readonly ' * (i < function.inputs)}%p{i}" for i in self.used]
+        self.pointers += [f"ptr noalias readonly {name}" for name in writer.constants]
+        self._writer = writer
+
+    def text(self, head: str, prologue: str, epilogue: str) -> str:
+        """LLVM's text. `head` has `{}` for the pointers after the arena's, and `%arena` must be defined by `prologue`."""
+        builder, numbers = self._writer.builder, range(1, self._writer.memory.buffers + 1)
+        kinds = (f'!{2 * i - 1} = !{{!"{i}", !0}}\n!{2 * i} = !{{!{2 * i - 1}, !{2 * i - 1}, i64 0}}' for i in numbers)
+        head = head.format("".join(f", {pointer}" for pointer in self.pointers))
+        body = [*builder.entry, f"%stride = add i64 0, {self.stride}", prologue, *builder.lines, epilogue]
+        return "\n".join([*builder.declarations, head + " {", *body, "}", '!0 = !{!"buffers"}', *kinds])
+
+    def state_in(self, arenas: np.ndarray) -> list[np.ndarray]:
+        """Views of the state's leaves as `[lane, …]`, in bytes of shape `[lane, stride]`."""
+        return [
+            arenas[:, offset : offset + x.size * x.dtype.itemsize].view(x.dtype).reshape(len(arenas), *x.shape)
+            for x, offset in zip(self._state, self.offsets, strict=True)
+        ]

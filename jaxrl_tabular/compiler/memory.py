@@ -1,0 +1,196 @@
+"""Loads and stores. Each lane has an arena of its own, which holds its arrays at fixed places."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxrl_tabular.compiler.builder import BOOL, INDEX, TYPES, Builder, Scalar, constant
+
+# The most numbers that an array holds in registers, and so the most that one store writes.
+SMALL = 32
+WARP = 32
+_BYTE = np.dtype(np.uint8)
+
+
+@dataclasses.dataclass(eq=False)
+class Buffer:
+    """Room for an array: `offset` bytes into each lane's arena, or else at a `pointer` that all lanes share.
+
+    Attributes:
+        number: tells LLVM that no two buffers overlap.
+    """
+
+    number: int
+    size: int
+    dtype: np.dtype
+    pointer: str | None = None
+    offset: int = 0
+
+    @property
+    def stored_as(self) -> np.dtype:
+        return _BYTE if self.dtype == BOOL else self.dtype
+
+
+class Memory:
+    """Places are counted in entries, and must lie within their buffer.
+
+    Attributes:
+        used: the bytes of an arena that are taken.
+        near: on a GPU, the bytes at the front of an arena that are kept in shared memory, at `%near`. There the
+            threads of a warp take turns every 16 bytes, so that each has its own banks.
+    """
+
+    def __init__(self, builder: Builder, near: int = 0) -> None:
+        self.builder, self.near, self.used, self.buffers = builder, near, 0, 0
+
+    def shared(self, pointer: str, size: int, dtype: np.dtype) -> Buffer:
+        self.buffers += 1
+        return Buffer(self.buffers, size, dtype, pointer)
+
+    def private(self, size: int, dtype: np.dtype) -> Buffer:
+        self.buffers += 1
+        offset = self.used + -self.used % (64 if size > 8 else 16 if size > 1 else dtype.itemsize)
+        if offset < self.near < offset + size * dtype.itemsize:
+            offset = self.near
+        # A masked lane writes into the spare entries at the end.
+        self.used = offset + (size + min(size, SMALL) * (self.builder.lanes > 1)) * dtype.itemsize
+        return Buffer(self.buffers, size, dtype, offset=offset)
+
+    def load(self, buffer: Buffer, place: Scalar, count: int = 1, multiple: int = 1) -> list[Scalar]:
+        """`count` entries in a row, from a place that is a multiple of `multiple`."""
+        b, loaded = self.builder, self.builder.loaded.setdefault(buffer, {})
+        if (key := (place.text, count)) not in loaded:
+            varying = b.side_by_side and (place.varying or buffer.pointer is None)
+            texts = []
+            for _, length, kind, where in self._pieces(buffer, place, count, multiple, varying):
+                texts += self._columns([b.emit(f"load {kind}, {x}") for x in where], buffer.stored_as, length)
+            entries = [Scalar(text, buffer.stored_as, varying) for text in texts]
+            loaded[key] = [b.compare("ne", x, 0) for x in entries] if buffer.dtype == BOOL else entries
+        return loaded[key]
+
+    def store(self, buffer: Buffer, place: Scalar, entries: Sequence[Scalar], multiple: int = 1) -> None:
+        b = self.builder
+        if b.side_by_side and buffer.pointer:
+            with b.lane_by_lane():
+                return self.store(buffer, place, entries, multiple)
+        b.loaded[buffer] = {(place.text, len(entries)): list(entries)}
+        if b.mask:
+            place, b.loaded[buffer] = b.select(b.mask, place, buffer.size), {}
+        texts = [b.text(b.cast("zext", x, _BYTE) if x.dtype == BOOL else x, b.side_by_side) for x in entries]
+        for first, length, kind, where in self._pieces(buffer, place, len(entries), multiple, b.side_by_side):
+            for row, x in zip(self._rows(texts[first : first + length], buffer.stored_as), where, strict=True):
+                b.lines.append(f"store {kind} {row}, {x}")
+        return None
+
+    def fetch_and_add(self, buffer: Buffer, place: int, amount: Scalar) -> Scalar:
+        b = self.builder
+
+        def add() -> list[Scalar]:
+            (address,), operand = self._addresses(buffer, constant(place), False), b.text(amount, False)
+            b.loaded[buffer] = {}
+            return [Scalar(b.emit(f"atomicrmw add ptr {address}, {TYPES[buffer.dtype]} {operand} monotonic"), buffer.dtype)]
+
+        return b.from_each_lane([buffer.dtype], add)[0]
+
+    def _addresses(self, buffer: Buffer, place: Scalar, varying: bool) -> list[str]:
+        """One for each lane if `varying`, or else one."""
+        b, kind = self.builder, TYPES[buffer.stored_as]
+        if self._is_near(buffer):
+            byte = b.binary("add nuw nsw", b.binary("mul nuw nsw", place, buffer.dtype.itemsize), buffer.offset)
+            byte = b.binary("or", b.binary("mul nuw nsw", b.binary("and", byte, -16), WARP), b.binary("and", byte, 15))
+            return [b.pure(f"getelementptr inbounds i8, ptr addrspace(3) %near, i32 {byte.text}")]
+        places = self._apart(place) if varying and place.varying else [b.pure(f"zext i32 {b.text(place, False)} to i64")]
+        lanes = range(b.lanes) if varying else [b.pure(f"zext i32 {b.lane.text} to i64") if b.lane else 0]
+        addresses = []
+        for i, lane in enumerate(lanes):
+            address = b.pure(f"getelementptr inbounds {kind}, ptr {buffer.pointer or '%arena'}, i64 {places[i % len(places)]}")
+            if buffer.pointer is None:
+                offset = b.pure(f"add nuw nsw i64 {b.pure(f'mul nuw nsw i64 %stride, {lane}')}, {buffer.offset}")
+                address = b.pure(f"getelementptr inbounds i8, ptr {address}, i64 {offset}")
+            addresses.append(address)
+        return addresses
+
+    def _is_near(self, buffer: Buffer) -> bool:
+        return buffer.pointer is None and buffer.offset < self.near
+
+    def _apart(self, place: Scalar) -> list[str]:
+        """Each lane's number. One store and a load for each cost less than extracting them."""
+        b = self.builder
+        if (key := ("apart", place.text)) not in b.known:
+            slot = b.allocate(b.type(INDEX, True))
+            b.lines.append(f"store volatile {b.type(INDEX, True)} {place.text}, ptr {slot}")
+            slots = (b.emit(f"getelementptr inbounds i32, ptr {slot}, i64 {lane}") for lane in range(b.lanes))
+            b.known[key] = [b.emit(f"zext i32 {b.emit(f'load i32, ptr {x}')} to i64") for x in slots]
+        return b.known[key]
+
+    def _pieces(
+        self, buffer: Buffer, place: Scalar, count: int, multiple: int, varying: bool
+    ) -> Iterator[tuple[int, int, str, list[str]]]:
+        """A row in pieces of four, two and one: their firsts, lengths and types, and each lane's operands for them."""
+        b, kind, size, first = self.builder, TYPES[buffer.stored_as], buffer.dtype.itemsize, 0
+        # A single lane's piece is aligned, as a GPU needs. Every buffer of several entries begins at a multiple of 16.
+        longest = 4 if b.lanes > 1 else min(multiple, 16 // size)
+        while first < count:
+            length = next(length for length in (4, 2, 1) if length <= min(count - first, longest))
+            if self._is_near(buffer):
+                pointers = [f"addrspace(3) {x}" for x in self._addresses(buffer, b.binary("add nuw nsw", place, first), False)]
+            else:
+                pointers = self._addresses(buffer, place, varying)
+                pointers = [b.pure(f"getelementptr inbounds {kind}, ptr {x}, i64 {first}") if first else x for x in pointers]
+            rest = f"align {size * (1 if b.lanes > 1 else length)}, !tbaa !{2 * buffer.number}"
+            yield first, length, kind if length == 1 else f"<{length} x {kind}>", [f"ptr {x}, {rest}" for x in pointers]
+            first += length
+
+    # Between one row for each lane and one vector for each entry of the row
+
+    def _columns(self, rows: list[str], dtype: np.dtype, length: int) -> list[str]:
+        b, kind = self.builder, TYPES[dtype]
+        if len(rows) == 1:
+            pieces = (f"extractelement <{length} x {kind}> {rows[0]}, i32 {i}" for i in range(length))
+            return rows if length == 1 else [b.emit(piece) for piece in pieces]
+        if length == 1:
+            vector = "poison"
+            for lane, x in enumerate(rows):
+                vector = b.emit(f"insertelement {b.type(dtype, True)} {vector}, {kind} {x}, i32 {lane}")
+            return [vector]
+        if length == 2:
+            joined = self._joined(rows, kind, 2)
+            return [self._shuffle(joined, "poison", kind, 2 * b.lanes, range(i, 2 * b.lanes, 2)) for i in range(2)]
+        return self._transposed([self._joined(rows[i::4], kind, 4) for i in range(4)], kind)
+
+    def _rows(self, columns: list[str], dtype: np.dtype) -> list[str]:
+        b, kind, lanes = self.builder, TYPES[dtype], self.builder.lanes
+        if not b.side_by_side:
+            row = "poison" if len(columns) > 1 else columns[0]
+            for i, x in enumerate(columns if len(columns) > 1 else ()):
+                row = b.emit(f"insertelement <{len(columns)} x {kind}> {row}, {kind} {x}, i32 {i}")
+            return [row]
+        if len(columns) == 1:
+            return [b.pure(f"extractelement {b.type(dtype, True)} {columns[0]}, i32 {lane}") for lane in range(lanes)]
+        if len(columns) == 2:
+            pairs = self._shuffle(*columns, kind, lanes, [i // 2 + i % 2 * lanes for i in range(2 * lanes)])
+            return [self._shuffle(pairs, "poison", kind, 2 * lanes, [2 * i, 2 * i + 1]) for i in range(lanes)]
+        rows = self._transposed(columns, kind)
+        return [self._shuffle(rows[i % 4], "poison", kind, lanes, range(i - i % 4, i - i % 4 + 4)) for i in range(lanes)]
+
+    def _transposed(self, vectors: list[str], kind: str) -> list[str]:
+        """Four vectors, with each four by four block of them transposed."""
+        lanes = self.builder.lanes
+
+        def mixed(x: str, y: str, order: tuple[int, ...]) -> str:
+            picks = [block + i % 4 + i // 4 * lanes for block in range(0, lanes, 4) for i in order]
+            return self._shuffle(x, y, kind, lanes, picks)
+
+        halves = [(mixed(*vectors[:2], order), mixed(*vectors[2:], order)) for order in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        return [mixed(x, y, order) for x, y in halves for order in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+    def _joined(self, vectors: list[str], kind: str, length: int) -> str:
+        if len(vectors) == 1:
+            return vectors[0]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        return self._joined([self._shuffle(x, y, kind, length, range(2 * length)) for x, y in pairs], kind, 2 * length)
+
+    def _shuffle(self, x: str, y: str, kind: str, length: int, picks: Sequence[int]) -> str:
+        vector, order = f"<{length} x {kind}>", ", ".join(f"i32 {i}" for i in picks)
+        return self.builder.pure(f"shufflevector {vector} {x}, {vector} {y}, <{len(picks)} x i32> <{order}>")

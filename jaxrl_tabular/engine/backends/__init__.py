@@ -1,0 +1,1 @@
+"""The three strategies behind one interface, `Batcher`, and the choice among them."""

@@ -1,0 +1,83 @@
+"""What a back end does: it takes a chunk of runs to their results, in slices between which it can stop."""
+
+import abc
+import math
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.state import MANY, Run
+
+SLICE_SECONDS = 0.1
+_SHORTEST_CALL = 0.005
+
+
+class Chunk(NamedTuple):
+    """The inputs of some runs, one row for each.
+
+    Attributes:
+        arrays: a job with `None` for each leaf that may differ between the runs.
+        numbers: a job with only those leaves, each as `[row, …]`.
+        keys: `[row, 2]`, the data of each run's key.
+    """
+
+    arrays: Job
+    numbers: Job
+    keys: Any
+
+    def job(self, numbers: Job) -> Job:
+        return jax.tree.map(lambda a, b: b if a is None else a, self.arrays, numbers, is_leaf=lambda x: x is None)
+
+    def row(self, row: Any, read: Any = lambda column, row: column[row]) -> tuple[Job, Any]:
+        """The job and the key of one run."""
+        numbers, key = jax.tree.map(lambda column: read(column, row), (self.numbers, self.keys))
+        return self.job(numbers), key
+
+
+class Batcher(abc.ABC):
+    """Each thread has its own, for jobs that are shaped alike.
+
+    Attributes:
+        capacity: the most runs in a chunk.
+        lanes: the most that are in progress at once.
+        budget: the turns in a slice. It starts safely small.
+    """
+
+    capacity: int
+    lanes: int
+    budget: int
+
+    def share(self, waiting: int, workers: int, runs_per_second: float) -> int:
+        """How many runs to take next. Shares shrink, so that the threads finish together, but stay worth a call."""
+        share = max(waiting / (1.5 * workers), runs_per_second * _SHORTEST_CALL)
+        return min(self.capacity, self.lanes * math.ceil(share / self.lanes))
+
+    def slices(self) -> Iterator[float]:
+        """Work through the chunk, and give the runs done, with fractions, about every `SLICE_SECONDS` until all are."""
+        while True:
+            began = time.perf_counter()
+            if (progress := self.advance(self.budget)) == np.inf:
+                return
+            pace = SLICE_SECONDS / max(time.perf_counter() - began, SLICE_SECONDS / 16)
+            self.budget = int(np.clip(self.budget * pace, 1, MANY))
+            yield progress
+
+    @abc.abstractmethod
+    def begin(self, chunk: Chunk, begun: Run | None) -> None:
+        """The first rows, up to `lanes` of them, may go on from states that `pause` gave."""
+
+    @abc.abstractmethod
+    def advance(self, budget: int) -> float:
+        """Work on, and give the runs done so far, with fractions; or infinity when all are."""
+
+    @abc.abstractmethod
+    def pause(self) -> tuple[np.ndarray, np.ndarray, Run | None]:
+        """The rows that have their results, those in progress, and a copy of their states."""
+
+    @abc.abstractmethod
+    def results(self) -> dict[str, Any]:
+        """Arrays of `[row, …]`, valid until the next `begin`."""

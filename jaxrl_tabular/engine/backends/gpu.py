@@ -1,0 +1,120 @@
+"""The strategy `"scalar"` on an NVIDIA GPU: one run in each thread."""
+
+import functools
+import os
+import time
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jaxrl_tabular.compiler.kernel import Kernel
+from jaxrl_tabular.compiler.memory import WARP
+from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine.backends import cpu, queue
+from jaxrl_tabular.engine.backends.batcher import Chunk
+from jaxrl_tabular.engine.backends.queue import Layout
+from jaxrl_tabular.engine.job import Job
+
+if TYPE_CHECKING:
+    from jaxrl_tabular.compiler import cuda
+
+# The most memory for the inputs and results of a chunk, and the most rows that the counter of progress can take.
+_MOST_BYTES, _MOST_ROWS = 2**30, 2**20
+# The runs that a new kernel is tried on, and the turns that each takes.
+TRIAL_RUNS, _TRIAL_TURNS = 4, 2000
+
+
+class OnGpu(cpu.QueueBatcher):
+    budget = 2**6
+
+    def __init__(self, layout: Layout, compiled: "cuda.Compiled", lanes: int) -> None:
+        from jaxrl_tabular.compiler import cuda
+
+        super().__init__(layout, compiled.kernel, lanes)
+        shared, structure = jax.tree.flatten((self.program.orders, self.program.board))
+        self.orders, self.board = structure.unflatten(range(len(shared)))
+        self.workspace, self.arrays = cuda.Workspace(compiled, lanes, shared), None
+
+    def share(self, waiting: int, workers: int, runs_per_second: float) -> int:
+        return min(self.capacity, max(self.lanes, -(-waiting // workers)))
+
+    def load(self, chunk: Chunk) -> None:
+        first = 1 if chunk.arrays is self.arrays else 0
+        for name, array in zip(jax.tree.leaves(self.orders.chunk[first:]), jax.tree.leaves(chunk[first:]), strict=True):
+            self.workspace.write(name, array)
+        self.workspace.write(self.orders.count, np.array(self.count, np.int32))
+        self.arrays = chunk.arrays
+
+    def call(self, budget: int) -> None:
+        self.workspace.write(self.orders.budget, np.array(budget, np.int32))
+        self.workspace.write(self.board.counters, self.counters)
+        self.workspace.launch()
+        self.workspace.read(self.board.counters, self.counters)
+
+    def read_arenas(self) -> np.ndarray:
+        return self.workspace.read("arenas", np.empty((self.lanes, self.kernel.stride), np.uint8))
+
+    def write_arenas(self, arenas: np.ndarray) -> None:
+        self.workspace.write("arenas", arenas)
+
+    def results(self) -> dict[str, Any]:
+        def fetched(name: int, like: Any) -> np.ndarray:
+            return self.workspace.read(name, np.empty((self.count, *like.shape[1:]), like.dtype))
+
+        return jax.tree.map(fetched, self.board.results, self.program.board.results)
+
+
+def layout_on_gpu(job: Job, varying: tuple[bool, ...], device_bytes: int) -> Layout:
+    rows = min(_MOST_BYTES, device_bytes // 8) // cpu.bytes_per_row(job, varying)
+    return Layout(job.signature(), varying, int(np.clip(rows, 1, _MOST_ROWS)), lockstep=True)
+
+
+def learner_bytes(layout: Layout) -> int:
+    """Those at the front of a lane's arena, up to the end of the agent's state."""
+    lane = queue.program_of(layout).lane
+    after = len(jax.tree.leaves((lane[:-1], lane.run.learner)))
+    return (offset := cpu.kernel(layout, 1).offsets[after]) + -offset % 16
+
+
+def plan_launch(layout: Layout, runs: int, device: Any) -> tuple["cuda.Compiled", int]:
+    """The kernel for so many runs on a device, and its lanes."""
+    from jaxrl_tabular.compiler import cuda
+
+    (processors, shared_bytes), near = cuda.multiprocessors(device), learner_bytes(layout)
+    # Shared memory is the quickest, but it holds few tables, and so leaves few threads to hide each other's waits.
+    warps = shared_bytes // (WARP * near)
+    if warps < 4 and warps * WARP * processors < runs:
+        near = 0
+    if "NEAR" in os.environ: near = learner_bytes(layout) * int(os.environ["NEAR"])
+    code = compiled(layout, near, device)
+    lanes = min(runs, layout.capacity, code.resident, memory.available(device) // (2 * code.kernel.stride))
+    if "WARPS" in os.environ: lanes = min(lanes, int(os.environ["WARPS"]) * 32 * processors)
+    return code, max(lanes, 1)
+
+
+@functools.lru_cache(256)
+def compiled(layout: Layout, near: int, device: Any) -> "cuda.Compiled":
+    from jaxrl_tabular.compiler import cuda
+
+    began = time.perf_counter()
+    code = cuda.Compiled(Kernel(queue.program_of(layout).function, 1, near) if near else cpu.kernel(layout, 1), device)
+    cpu.announce_compilation(began)
+    return code
+
+
+def agrees_with_cpu(layout: Layout, code: "cuda.Compiled", chunk: Chunk) -> bool:
+    """Whether each run of a small chunk comes to the same bits, after some turns of the same program on both."""
+
+    def outcome(batcher: cpu.QueueBatcher, rows: slice) -> list[np.ndarray]:
+        batcher.begin(Chunk(chunk.arrays, *jax.tree.map(lambda column: column[rows], chunk[1:])), None)
+        # A run that is done leaves its state in the lane, and its results in the row.
+        batcher.advance(_TRIAL_TURNS)
+        results = [x[:1] for x in jax.tree.leaves(batcher.results())]
+        return [np.array(x) for x in batcher.kernel.state_in(batcher.read_arenas()) + results]
+
+    for rows in (slice(row, row + 1) for row in range(len(chunk.keys))):
+        pairs = zip(outcome(OnGpu(layout, code, 1), rows), outcome(cpu.OnCpu(layout, 1), rows), strict=True)
+        if not all(np.array_equal(x, y, equal_nan=True) for x, y in pairs):
+            return False
+    return True

@@ -1,0 +1,192 @@
+"""The program of the strategy `"scalar"`: each lane takes a run from a queue, finishes it, and takes the next."""
+
+import functools
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_tabular.compiler.kernel import Function
+from jaxrl_tabular.compiler.lanes import count_lanes, fetch_and_add, when
+from jaxrl_tabular.compiler.program import Unsupported
+from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.tables import Buffer, read, write
+from jaxrl_tabular.engine import loops
+from jaxrl_tabular.engine.backends.batcher import Chunk
+from jaxrl_tabular.engine.job import Job, blank
+from jaxrl_tabular.engine.state import Run, Seed
+
+# The counters: the rows that have been taken, those that are done, and the progress of all, in `PARTS` of a run.
+TAKEN, DONE, PROGRESS = range(3)
+PARTS = 1024
+# With no more lanes than this at work, they are quicker one by one.
+_FEW = int(os.environ.get("FEW", 3))
+
+
+class Orders(NamedTuple):
+    """What all lanes read. Only the first `count` rows of the chunk are runs."""
+
+    chunk: Chunk
+    count: Any
+    budget: Any
+
+
+class Board(NamedTuple):
+    """What all lanes write."""
+
+    counters: Any
+    results: dict[str, Any]
+
+
+class Lane(NamedTuple):
+    """If it is `busy`, the `run` of that `row`, of which it has `reported` so many parts. All zeros is an idle lane."""
+
+    busy: Any
+    row: Any
+    reported: Any
+    run: Run
+
+
+class Layout(NamedTuple):
+    """All that a queue's program depends on.
+
+    Attributes:
+        varying: for each leaf of the job, whether each row has its own.
+        lockstep: whether a turn does only one piece of deferred work. A GPU's threads would wait for each other's.
+    """
+
+    signature: Hashable
+    varying: tuple[bool, ...]
+    capacity: int
+    lockstep: bool
+
+
+class Queue(NamedTuple):
+    """The traced program, and the shapes of its arguments.
+
+    Attributes:
+        starts_runs: if not, only the runs that were put in the lanes are done. A start may need to call Python.
+    """
+
+    function: Function
+    orders: Orders
+    board: Board
+    lane: Lane
+    starts_runs: bool
+
+
+@functools.lru_cache(256)
+def traced(layout: Layout) -> Queue | Unsupported:
+    def rows(x: Any) -> Any:
+        return jax.ShapeDtypeStruct((layout.capacity, *x.shape), x.dtype)
+
+    job, index = blank(layout.signature), jax.ShapeDtypeStruct((), np.int32)
+    leaves, structure = jax.tree.flatten(job)
+    arrays = structure.unflatten(None if own else x for x, own in zip(leaves, layout.varying, strict=True))
+    numbers = structure.unflatten(rows(x) if own else None for x, own in zip(leaves, layout.varying, strict=True))
+    orders = Orders(Chunk(arrays, numbers, rows(jax.ShapeDtypeStruct((2,), np.uint32))), index, index)
+    board = Board(jax.ShapeDtypeStruct((3,), np.int32), jax.tree.map(rows, job.shapes().results))
+    lane = Lane(jax.ShapeDtypeStruct((), bool), index, index, job.shapes().run)
+    for starts_runs in (True, False):
+        try:
+            function = Function.of(functools.partial(_serve, layout.lockstep, starts_runs), orders, board, lane)
+            return Queue(function, orders, board, lane, starts_runs)
+        except Unsupported as error:
+            obstacle = error
+    return obstacle.with_traceback(None)
+
+
+def program_of(layout: Layout) -> Queue:
+    if isinstance(program := traced(layout), Unsupported):
+        raise program
+    return program
+
+
+def _serve(lockstep: bool, starts_runs: bool, orders: Orders, board: Board, lane: Lane) -> tuple[Board, Lane]:
+    """Work until the queue is empty or the budget is spent."""
+    plan = orders.chunk.arrays
+
+    def take_a_row(state: tuple[Array, Lane]) -> tuple[Array, Lane]:
+        counters, row = fetch_and_add(state[0], TAKEN, np.int32(1))
+
+        def start(lane: Lane) -> Lane:
+            job, key = orders.chunk.row(row, read)
+            return Lane(jnp.bool_(True), row, jnp.int32(0), _restarted(job, key, lane.run))
+
+        return counters, when(row < orders.count, start, state[1])
+
+    def attend(state: tuple[Board, Lane]) -> tuple[Board, Lane]:
+        """To a run that has paused."""
+        board, lane = state
+        job = orders.chunk.row(lane.row, read)[0]
+        lane = lane._replace(run=job.measure(lane.run)) if job.gauges else lane
+        return when(job.finished(lane.run), functools.partial(_hand_in, job), (board, lane))
+
+    def onward(state: tuple[Board, Lane, Array, Array]) -> tuple[Board, Lane, Array, Array]:
+        board, lane, budget, wants_work = state
+        if starts_runs:
+            counters, lane = when(wants_work & ~lane.busy, take_a_row, (board.counters, lane), lane_by_lane=True)
+            board = board._replace(counters=counters)
+        wants_work, job = lane.busy, orders.chunk.row(lane.row, read)[0]
+        run, budget = when(lane.busy, functools.partial(_until_paused, job, lockstep), (lane.run, budget))
+        paused = lane.busy & job.paused(run)
+        board, lane = when(paused, attend, (board, lane._replace(run=run)), lane_by_lane=True)
+        # Charged for going over its tables, a brief run in a large problem cannot outstay the budget.
+        return board, lane, budget - jnp.where(paused, job.table_cost + 1, 0), wants_work
+
+    def goes_on(state: tuple[Board, Lane, Array, Array]) -> Array:
+        return (count_lanes(state[3]) > 0) & (count_lanes(state[2] <= 0) == 0)
+
+    def report(state: tuple[Board, Lane]) -> tuple[Board, Lane]:
+        return _report(*state, (plan.progress(state[1].run) * PARTS).astype(np.int32))
+
+    board, lane, *_ = lax.while_loop(goes_on, onward, (board, lane, orders.budget, jnp.bool_(True)))
+    return when(lane.busy, report, (board, lane))
+
+
+def _restarted(job: Job, key: Array, old: Run) -> Run:
+    """It keeps the buffers of the old run."""
+
+    def is_buffer(node: Any) -> bool:
+        return isinstance(node, Buffer)
+
+    new = job.start(Seed.of(Rng.from_words, key))
+    return jax.tree.map(lambda new, old: old if is_buffer(new) else new, new, old, is_leaf=is_buffer)
+
+
+def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
+    """Until any lane's run pauses, so that the others need no mask. It never stops with work pending."""
+
+    def goes_on(carry: loops.Carry) -> Array:
+        return count_lanes(job.paused(carry[0]) | ((carry[1] <= 0) & jnp.logical_not(job.pending(carry[0])))) == 0
+
+    def turn(carry: loops.Carry) -> loops.Carry:
+        run, budget = carry
+        if lockstep:
+            return loops.turn(job, run, when), budget - 1
+        run = job.take_step(when(job.between_episodes(run), job.begin_episode, run))
+        return loops.after_learning(job, run if job.pending(run) is False else _drained(job, run), when), budget - 1
+
+    return lax.while_loop(goes_on, turn, carry)
+
+
+def _drained(job: Job, run: Run) -> Run:
+    """Side by side while many lanes have work pending, and then one lane at a time."""
+    drain: Callable[[Run], Run] = jax.jit(job.drain)  # So that it is traced once.
+    run = lax.while_loop(lambda run: count_lanes(job.pending(run)) > _FEW, lambda run: when(job.pending(run), drain, run), run)
+    return when(job.pending(run), functools.partial(lax.while_loop, job.pending, drain), run, lane_by_lane=True)
+
+
+def _hand_in(job: Job, state: tuple[Board, Lane]) -> tuple[Board, Lane]:
+    board, lane = _report(*state, np.int32(PARTS))
+    results = jax.tree.map(lambda rows, row: write(rows, (lane.row,), row), board.results, job.results(lane.run))
+    return Board(fetch_and_add(board.counters, DONE, np.int32(1))[0], results), lane._replace(busy=jnp.bool_(False))
+
+
+def _report(board: Board, lane: Lane, parts: Any) -> tuple[Board, Lane]:
+    counters = fetch_and_add(board.counters, PROGRESS, parts - lane.reported)[0]
+    return board._replace(counters=counters), lane._replace(reported=parts)
