@@ -3,7 +3,6 @@
 import argparse
 import platform
 import re
-import sys
 import warnings
 from statistics import geometric_mean, median
 
@@ -11,7 +10,6 @@ import jax
 import numba
 
 from benchmarks import (
-    accelerator,
     baselines,
     families,
     figures,
@@ -80,7 +78,7 @@ def gallery(report):
 
 
 PARTS = {part.__name__: part for part in (first_example, control, rlax, quick, learner_families, dp, gallery)}
-for module in (baselines, traces, matrix, interfaces, startup, figures, logs, scale, accelerator):
+for module in (baselines, traces, matrix, interfaces, startup, figures, logs, scale):
     PARTS[module.__name__.removeprefix("benchmarks.")] = module.part
 PARTS["traces"] = traces.part
 
@@ -98,4 +96,4 @@ print(
 report = Report(repeats=1 if options.quick else options.repeats)
 for name in ["quick"] if options.quick else options.only:
     PARTS[name](report)
-sys.exit("\n".join(["\nFell short:", *report.failures]) if report.failures else 0)
+report.exit()

@@ -86,7 +86,7 @@ def numba_row(report, name, agent, peer, problem, env, seeds, episodes, gammas=N
 
 
 def against_rlax(report, tasks, seeds=2048, points=10, every=2000):
-    from benchmarks import rlax_peer
+    from benchmarks.peers import with_rlax
 
     report.table(f"Q-learning, {seeds:,} runs by steps, against rlax vmap(scan)", "rlax")
     agent, steps, ratios = CONTROL["Q-learning"][0], points * every, []
@@ -97,7 +97,7 @@ def against_rlax(report, tasks, seeds=2048, points=10, every=2000):
             return Lap(seeds * steps, runs["reward"].values)
 
         def theirs(world=jax.device_put(world_of(env))):  # noqa: B008
-            return Lap(seeds * steps, np.asarray(rlax_peer.q_learning(world, seeds, points, every, ALPHA, EPSILON)))
+            return Lap(seeds * steps, np.asarray(with_rlax.q_learning(world, seeds, points, every, ALPHA, EPSILON)))
 
         ratios.append(report.row("Q-learning", problem, ours, theirs))
     return geometric_mean(ratios)

@@ -1,5 +1,6 @@
 """Timing us and a peer in turns, and checking that both learned the same."""
 
+import sys
 import time
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ class Lap(NamedTuple):
 
 class Side(NamedTuple):
     speed: float
+    seconds: float
     compile_seconds: float
     curve: np.ndarray
 
@@ -31,7 +33,7 @@ def race(ours, peer, repeats):
             laps[i] = work()
             seconds[i].append(time.perf_counter() - began)
     return [
-        Side(lap.steps / min(later), max(first - min(later), 0), lap.curve)
+        Side(lap.steps / min(later), min(later), max(first - min(later), 0), lap.curve)
         for lap, (first, *later) in zip(laps, seconds, strict=True)
     ]
 
@@ -54,18 +56,18 @@ class Report:
 
     def table(self, title, peer):
         print(f"\n### {title}\n")
-        print(f"| agent | problem | M steps/s | {peer} | ratio | compile, s | {peer}'s, s | curve gap, s.e. |")
-        print("| --- | --- |" + " ---: |" * 6)
+        print(
+            f"| agent | problem | M steps/s | {peer} | ratio | a call, s | compile, s | {peer}'s, s | curve gap, s.e. |"
+        )
+        print("| --- | --- |" + " ---: |" * 7, flush=True)
 
     def row(self, agent, problem, ours, peer, compare=True):
         us, them = race(ours, peer, self.repeats)
         ratio, compare = us.speed / them.speed, compare and len(us.curve) > 1
         gap = disagreement(us.curve, them.curve) if compare else np.nan
-        figures = (us.speed / 1e6, them.speed / 1e6, ratio, us.compile_seconds, them.compile_seconds, gap)
-        print(
-            "| {} | {} | {:.3g} | {:.3g} | {:.2f} | {:.1f} | {:.1f} | {:.1f} |".format(agent, problem, *figures),
-            flush=True,
-        )
+        speeds = (np.format_float_positional(x.speed / 1e6, 3, fractional=False, trim="-") for x in (us, them))
+        figures = (f"{x:.2f}" for x in (ratio, us.seconds, us.compile_seconds, them.compile_seconds))
+        print("|", " | ".join([agent, problem, *speeds, *figures, f"{gap:.1f}"]), "|", flush=True)
         self.rows.append((ratio, f"{agent} on {problem}"))
         if compare and not gap < MOST_STANDARD_ERRORS:
             self.failures.append(f"{agent} on {problem}: the curves differ")
@@ -76,3 +78,6 @@ class Report:
         print(f"\n{name}: **{value:.2f}** (target: {bound})", flush=True)
         if not at_least <= value < under:
             self.failures.append(f"{name}: {value:.2f}, not {bound}")
+
+    def exit(self):
+        sys.exit("\n".join(["\nFell short:", *self.failures]) if self.failures else 0)

@@ -1,15 +1,22 @@
-"""Q-learning the usual way in JAX: `jit(vmap(scan(step)))`, with rlax and `jax.random`."""
+"""Q-learning the usual way in JAX: `jit(vmap(scan(step)))` with `jax.random`."""
 
 import functools
 
-import distrax
 import jax
 import jax.numpy as jnp
-import rlax
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def q_learning(world, seeds, points, steps_per_point, alpha, epsilon):
+def epsilon_greedy(key, row, epsilon):
+    best = row == row.max()
+    return jax.random.choice(key, len(row), p=epsilon / len(row) + (1 - epsilon) * best / best.sum())
+
+
+def td_error(row, action, reward, discount, next_row):
+    return reward + discount * next_row.max() - row[action]
+
+
+@functools.partial(jax.jit, static_argnames=("seeds", "points", "steps_per_point", "act", "error"))
+def q_learning(world, seeds, points, steps_per_point, alpha, epsilon, act=epsilon_greedy, error=td_error):
     """The mean reward in each stretch of steps, `[seed, point]`."""
 
     def reset(key):
@@ -22,10 +29,10 @@ def q_learning(world, seeds, points, steps_per_point, alpha, epsilon):
     def step(carry, _):
         q, s, age, total, key = carry
         key, action_key, outcome_key, reset_key = jax.random.split(key, 4)
-        a = distrax.EpsilonGreedy(q[s], epsilon).sample(seed=action_key)
+        a = act(action_key, q[s], epsilon)
         k = (world.cumulative[s, a] <= jax.random.uniform(outcome_key)).sum() if world.reward.shape[2] > 1 else 0
         s2, r, done = world.next_state[s, a, k], world.reward[s, a, k], world.terminated[s, a, k]
-        q = q.at[s, a].add(alpha * rlax.q_learning(q[s], a, r, jnp.where(done, 0.0, world.gamma), q[s2]))
+        q = q.at[s, a].add(alpha * error(q[s], a, r, jnp.where(done, 0.0, world.gamma), q[s2]))
         over = done | (age + 1 >= world.limit)
         return (q, jnp.where(over, reset(reset_key), s2), jnp.where(over, 0, age + 1), total + r, key), None
 

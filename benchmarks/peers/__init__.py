@@ -1,0 +1,1 @@
+"""The programs that jaxrl_tabular is timed against."""
