@@ -1,6 +1,7 @@
 """Time jaxrl_tabular beside its peers. Exits with 1 if a target is missed or the curves disagree."""
 
 import argparse
+import functools
 import platform
 import re
 import warnings
@@ -21,41 +22,35 @@ from benchmarks import (
     scale,
     startup,
     traces,
+    wide,
 )
 from benchmarks.race import Report
-from jaxrl_tabular.engine.workers import default_workers
+from jaxrl_tabular.core.machine import cores
 
-# Older JAX emits slower kernels, and is held only to level with Numba.
-NEWEST = jax.__version_info__ >= (0, 12)
+ONE_STEP = "Q-learning", "Sarsa", "Double Q"
 
 
 def quick(report):
     ratios = learners.against_numba(report, "Large tables and long runs", learners.large_tasks())
     # The slowdowns that this looks for are ten times or worse.
-    report.target("Worst ratio to Numba", min(ratios), at_least=0.7 if NEWEST else 0.4)
+    report.target("Worst ratio to Numba", min(map(min, ratios.values())), at_least=0.3)
 
 
 def control(report):
     ratios = learners.against_numba(report, "Control, against Numba prange", learners.main_tasks())
-    report.target("Geometric mean", geometric_mean(ratios), at_least=2 if NEWEST else 1)
+    report.targets([x for row in ratios.values() for x in row], mean=3, worst=1.2)
+    report.target("One-step agents", geometric_mean(x for name in ONE_STEP for x in ratios[name]), at_least=4)
 
 
 def rlax(report):
-    report.target("Geometric mean", learners.against_rlax(report, learners.main_tasks()), at_least=15 if NEWEST else 1)
+    report.target("Geometric mean against rlax", learners.against_rlax(report, learners.main_tasks()), at_least=15)
 
 
 def first_example(report):
     print("\n### The README's example, in a fresh process")
     seconds, gigabytes, _ = zip(*(processes.measure(processes.FIRST_EXAMPLE) for _ in range(5)), strict=True)
-    report.target("Seconds, median of five", median(seconds), under=6)
-    report.target("Peak GB", max(gigabytes), under=1)
-
-
-def learner_families(report):
-    ratios = families.against_numba(report)
-    print("\nBy family: " + "; ".join(f"{family} {ratio:.2f}" for family, ratio in ratios.items()))
-    report.target("Geometric mean", geometric_mean(ratios.values()), at_least=2 if NEWEST else 0)
-    report.target(f"Worst family, {min(ratios, key=ratios.get)}", min(ratios.values()), at_least=1.5 if NEWEST else 0)
+    report.target("Seconds, median of five", median(seconds), under=3)
+    report.target("Peak GB", max(gigabytes), under=0.6)
 
 
 def dp(report):
@@ -77,21 +72,26 @@ def gallery(report):
     report.target("Peak GB", gigabytes, under=2)
 
 
-PARTS = {part.__name__: part for part in (first_example, control, rlax, quick, learner_families, dp, gallery)}
-for module in (baselines, traces, matrix, interfaces, startup, figures, logs, scale):
+PARTS = {part.__name__: part for part in (first_example, startup.compiling, control, rlax, quick, dp, gallery)}
+PARTS["learner_families"] = families.part
+for module in (baselines, traces, wide, matrix, interfaces, startup, figures, logs, scale):
     PARTS[module.__name__.removeprefix("benchmarks.")] = module.part
-PARTS["traces"] = traces.part
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--quick", action="store_true", help="only the check for silent slowdowns, in under a minute")
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="only these parts")
 parser.add_argument("--repeats", type=int, default=3, help="timed calls of each side")
+parser.add_argument("--draw", type=int, metavar="N", help="the seed of the matrix's problems; by default a fresh one")
+parser.add_argument("--methods", nargs="+", metavar="NAME", help="only these methods of the matrix, such as Dyna-Q")
 options = parser.parse_args()
+if unknown := options.methods and set(options.methods) - set(matrix.methods()):
+    parser.error(f"The matrix has no method {', '.join(sorted(unknown))}. It has {', '.join(matrix.methods())}.")
+PARTS["matrix"] = functools.partial(matrix.part, names=options.methods, draw=options.draw)
 
 warnings.filterwarnings("ignore", ".*safety cap")
 print(
     f"JAX {jax.__version__} on {jax.default_backend()}, Numba {numba.__version__}, Python {platform.python_version()}; "
-    f"{default_workers()} threads for us and {numba.get_num_threads()} for Numba"
+    f"{cores()} threads for us and {numba.get_num_threads()} for Numba"
 )
 report = Report(repeats=1 if options.quick else options.repeats)
 for name in ["quick"] if options.quick else options.only:

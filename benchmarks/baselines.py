@@ -2,12 +2,10 @@
 
 import functools
 
-import jax
-
 import jaxrl_tabular as jt
-from benchmarks import numba_baselines
 from benchmarks.learners import ALPHA, EPSILON, GAMMA, numba_row
-from benchmarks.numba_baselines import BONUS, ETA, POWER, q_variant
+from benchmarks.peers import numba_baselines
+from benchmarks.peers.numba_baselines import BONUS, ETA, POWER, q_variant
 from benchmarks.problems import random_mdp
 from benchmarks.race import Lap
 
@@ -43,8 +41,7 @@ def part(report):
     for arms, seeds in ((10, 30_000), (100, 5000)):
         laps = (functools.partial(lap, seeds, arms) for lap in (_our_bandit, _numba_bandit))
         ratios.append(report.row("UCB bandit", f"{arms} arms", *laps))
-    # Older JAX emits slower kernels.
-    report.target("Worst ratio", min(ratios), at_least=1 if jax.__version_info__ >= (0, 12) else 0)
+    report.targets(ratios, mean=2, worst=1)
 
 
 def _our_bandit(seeds, arms):

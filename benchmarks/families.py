@@ -6,8 +6,8 @@ from statistics import geometric_mean
 import numpy as np
 
 import jaxrl_tabular as jt
-from benchmarks import numba_control, numba_prediction
 from benchmarks.learners import ALPHA, EPSILON, GAMMA, N, numba_row
+from benchmarks.peers import numba_control, numba_prediction
 from benchmarks.race import Lap
 
 FAMILIES = {
@@ -86,8 +86,7 @@ def cases():
     }
 
 
-def against_numba(report):
-    """Each family's geometric mean."""
+def part(report):
     report.table("The other families, against Numba prange", "Numba")
     ratios = {
         name: [numba_row(report, name, make(task[0]), peer, problem, *task) for problem, task in tasks.items()]
@@ -97,7 +96,10 @@ def against_numba(report):
         report.row("bandit", problem, *(functools.partial(lap, seeds, drift) for lap in (_our_bandit, _numba_bandit)))
         for problem, seeds, drift in (("ten arms", 30_000, 0.0), ("ten drifting arms", 3000, 0.01))
     ]
-    return {family: geometric_mean(x for name in names for x in ratios[name]) for family, names in FAMILIES.items()}
+    means = {family: geometric_mean(x for name in names for x in ratios[name]) for family, names in FAMILIES.items()}
+    print("\nBy family: " + "; ".join(f"{family} {ratio:.2f}" for family, ratio in means.items()))
+    report.target("Geometric mean of the families", geometric_mean(means.values()), at_least=2)
+    report.target("Worst cell of the families", min(map(min, ratios.values())), at_least=1)
 
 
 def _our_bandit(seeds, drift):

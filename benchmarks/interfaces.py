@@ -4,12 +4,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import numba
 import numpy as np
 
 import jaxrl_tabular as jt
-from benchmarks import numba_control
 from benchmarks.learners import ALPHA, CONTROL, GAMMA, lap_of, numba_lap, sweep_lap
+from benchmarks.peers import numba_control, numba_updates
 from benchmarks.problems import random_mdp
 from benchmarks.race import Lap
 
@@ -52,35 +51,14 @@ def _under_vmap(env, seeds, episodes):
     return lambda: lap_of(study(keys))
 
 
-@numba.njit
-def _in_sequence(q, state, action, reward, discount, next_state):
-    q = q.copy()
-    for i in range(len(state)):
-        best = q[next_state[i], 0]
-        for a in range(1, q.shape[1]):
-            best = max(best, q[next_state[i], a])
-        q[state[i], action[i]] += np.float32(ALPHA) * (reward[i] + discount[i] * best - q[state[i], action[i]])
-    return q
-
-
-@numba.njit
-def _by_mean(q, state, action, reward, discount, next_state):
-    errors, counts = np.zeros_like(q), np.zeros_like(q)
-    for i in range(len(state)):
-        best = q[next_state[i], 0]
-        for a in range(1, q.shape[1]):
-            best = max(best, q[next_state[i], a])
-        errors[state[i], action[i]] += reward[i] + discount[i] * best - q[state[i], action[i]]
-        counts[state[i], action[i]] += 1
-    return q + np.float32(ALPHA) * errors / np.maximum(counts, 1)
-
-
 def _updates(report, states, size):
     random, q = np.random.default_rng(), np.zeros((states, 4), np.float32)
     state, next_state = random.integers(states, size=(2, size), dtype=np.int32)
     reward, discount = random.random((2, size), np.float32)
     steps = jt.Transition(state, random.integers(4, size=size, dtype=np.int32), reward, discount, next_state)
     on_device, repeats = jax.device_put((q, steps)), max(1, 2 * 10**6 // size)
+
+    unsigned = [x.view(np.uint32) if x.dtype == np.int32 else x for x in steps[:5]]
 
     def own_scan(q, steps):
         return jax.lax.scan(lambda q, t: (jt.updates.q_learning(q, t, ALPHA), None), q, steps)[0]
@@ -93,11 +71,14 @@ def _updates(report, states, size):
         return Lap(repeats * size, np.asarray(tables[-1]).reshape(-1, 1))
 
     for name, ours, peer in (
-        ("`updates.batch`, in sequence", batch("sequential"), _in_sequence),
-        ("`updates.batch`, by mean", batch("mean"), _by_mean),
-        ("`updates` in one's own `scan`", own_scan, _in_sequence),
+        ("`updates.batch`, in sequence", batch("sequential"), numba_updates.in_sequence),
+        ("`updates.batch`, by mean", batch("mean"), numba_updates.by_mean),
+        ("`updates` in one's own `scan`", own_scan, numba_updates.in_sequence),
     ):
-        laps = functools.partial(lap, jax.jit(ours), *on_device), functools.partial(lap, peer, q, *steps[:5])
+        laps = (
+            functools.partial(lap, jax.jit(ours), *on_device),
+            functools.partial(lap, peer, q, *unsigned, np.float32(ALPHA)),
+        )
         report.row(name, f"{size:,} steps, {states:,} states", *laps)
 
 
@@ -119,9 +100,7 @@ def part(report):
     measuring = numba_control.one_step(measured=True)
     for problem, (env, *size) in tasks.items():
         ours = functools.partial(sweep_lap, env, AGENT, *size, record=["rms_error"])
-        report.row(
-            "exact metric", problem, ours, numba_lap(env, measuring, *size, ratio=np.float32(jt.dp.solve(env).q))
-        )
+        report.row("exact metric", problem, ours, numba_lap(env, measuring, *size, ratio=jt.dp.solve(env).q))
     for states in (50, 10_000):
         ours = functools.partial(sweep_lap, OwnEnv(num_states=states, gamma=GAMMA), AGENT, 256, 1000)
         report.row("own env", f"{states:,} states", ours, numba_lap(_table_of_own_env(states), PEER, 256, 1000))

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 import jaxrl_tabular as jt
-from benchmarks import numba_control
-from benchmarks.numba_world import Settings, world_of
+from benchmarks.peers import numba_control
+from benchmarks.peers.numba_parts import Settings
+from benchmarks.peers.world import world_of
 from benchmarks.problems import random_mdp
 from benchmarks.race import Lap
 
@@ -25,67 +26,70 @@ CONTROL = {
 
 def main_tasks():
     return {
-        "cliff walking": (jt.envs.cliff_walking(gamma=GAMMA), 2048, 500),
-        "FrozenLake 8×8": (jt.from_gymnasium("FrozenLake8x8-v1", gamma=GAMMA), 2048, 500),
-        "Taxi": (jt.from_gymnasium("Taxi-v4", gamma=GAMMA), 512, 500),
+        "cliff walking": (jt.envs.cliff_walking(gamma=GAMMA, time_limit=200), 1024, 500),
+        "FrozenLake 8×8": (jt.from_gymnasium("FrozenLake8x8-v1", gamma=GAMMA), 1024, 500),
+        "Taxi": (jt.from_gymnasium("Taxi-v4", gamma=GAMMA), 1024, 500),
     }
 
 
 def large_tasks():
-    """Where XLA has been seen to give up the kernel, or to copy a table on every step, without a word."""
+    """Where a table that is copied on every step, or a loop that leaves the kernel, would cost the most."""
     return {
         "10,000 states": (random_mdp(10_000, 4, 3), 48, 1000),
         "100,000 episodes": (jt.from_gymnasium("FrozenLake-v1", gamma=GAMMA), 8, 100_000),
     }
 
 
-def against_numba(report, title, tasks, agents=CONTROL):
+def against_numba(report, title, tasks):
+    """Each agent's ratios."""
     report.table(title, "Numba")
-    ratios = []
-    for name, (agent, peer) in agents.items():
-        for problem, (env, seeds, episodes) in tasks.items():
-            if (name, problem) == ("Monte Carlo", "cliff walking"):
-                seeds, episodes = 256, 2  # With no time limit, its episodes average some 100,000 steps.
-            ratios.append(numba_row(report, name, agent, peer, problem, env, seeds, episodes))
-    return ratios
+    return {
+        name: [numba_row(report, name, agent, peer, problem, *task) for problem, task in tasks.items()]
+        for name, (agent, peer) in CONTROL.items()
+    }
 
 
 def lap_of(results, curve="episode_return"):
-    values = np.asarray(results[curve])
-    return Lap(np.asarray(results["episode_length"]).sum(dtype=np.int64), values.reshape(-1, values.shape[-1]))
+    lengths = np.asarray(results["episode_length"])
+    return Lap(lengths.sum(dtype=np.int64), np.asarray(results[curve]).reshape(lengths[..., 0].size, -1))
 
 
 def sweep_lap(env, agent, seeds, episodes, curve="episode_return", **options):
     return lap_of(jt.sweep(env, agent, seeds=seeds, episodes=episodes, progress=False, **options), curve)
 
 
-def numba_lap(env, peer, seeds, episodes, gammas=None, predicts=False, **changes):
-    """With `gammas`, the peer is called once for each."""
-    world, settings = world_of(env), Settings(ALPHA, EPSILON, N, np.ones((1, 1)), np.ones((1, 1)))._replace(**changes)
-    worlds = [world] if gammas is None else [world._replace(gamma=float(gamma)) for gamma in gammas]
+def numba_lap(env, peer, seeds, episodes, gammas=None, table=None, policy=((1,),), ratio=((1,),)):
+    """With `gammas`, the peer is called once for each. With a `table`, "v" or "q", that is the lap's curve."""
+    world, settings = (
+        world_of(env),
+        Settings(np.float32(ALPHA), np.float32(EPSILON), N, *map(np.float32, (policy, ratio))),
+    )
+    worlds = [world] if gammas is None else [world._replace(gamma=np.float32(gamma)) for gamma in gammas]
+    num_values = {None: 1, "v": env.num_states, "q": env.num_states * env.num_actions}[table]
 
     def lap():
-        results = [peer(world, settings, seeds, episodes) for world in worlds]
+        results = [peer(world, settings, seeds, episodes, num_values) for world in worlds]
         returns, lengths, values = results[0] if gammas is None else map(np.concatenate, zip(*results, strict=True))
-        return Lap(lengths.sum(dtype=np.int64), values if predicts else returns)
+        return Lap(lengths.sum(dtype=np.int64), values if table else returns)
 
     return lap
 
 
-def numba_row(report, name, agent, peer, problem, env, seeds, episodes, gammas=None):
-    """Control is compared by its returns, and prediction by the values that it learned."""
+def numba_row(report, name, agent, peer, problem, env, seeds, episodes, gammas=None, table=None):
+    """Control is compared by its returns, unless a `table` is named, and prediction by the values that it learned."""
     ours, theirs = {} if gammas is None else {"grid": {"gamma": gammas}}, {}
     if agent.table_name == "v":
         policy, target = agent.behaviour.table, agent.target_policy.table
-        cumulative = policy.cumsum(axis=1) + (np.arange(policy.shape[1]) == policy.shape[1] - 1)
-        ours |= {"curve": "v", "record": ["v"]}
-        theirs = {"predicts": True, "policy": cumulative, "ratio": target / policy}
+        table, theirs = "v", {"policy": policy.cumsum(axis=1), "ratio": target / policy}
+    if table:
+        ours |= {"curve": table, "record": [table]}
     ours = functools.partial(sweep_lap, env, agent, seeds, episodes, **ours)
+    theirs = numba_lap(env, peer, seeds, episodes, gammas, table, **theirs)
     # A grid repeats a few seeds, so its rows are not independent, and give no standard error.
-    return report.row(name, problem, ours, numba_lap(env, peer, seeds, episodes, gammas, **theirs), gammas is None)
+    return report.row(name, problem, ours, theirs, gammas is None)
 
 
-def against_rlax(report, tasks, seeds=2048, points=10, every=2000):
+def against_rlax(report, tasks, seeds=2048, points=10, every=1000):
     from benchmarks.peers import with_rlax
 
     report.table(f"Q-learning, {seeds:,} runs by steps, against rlax vmap(scan)", "rlax")

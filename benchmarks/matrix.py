@@ -1,7 +1,6 @@
 """A method of each family on problems of every size, and in every shape of work. The problems are drawn afresh."""
 
 import functools
-from statistics import geometric_mean
 
 import numpy as np
 
@@ -32,9 +31,9 @@ def methods():
     return found | {"Maxmin": (lambda env: maxmin, peer, 1)}
 
 
-def part(report, names=None, sizes=SIZES, shapes=SHAPES):
-    seed = np.random.SeedSequence().entropy % 2**32
-    report.table(f"The matrix, on the problems of seed {seed}", "Numba")
+def part(report, names=None, draw=None, sizes=SIZES, shapes=SHAPES):
+    seed = np.random.SeedSequence().entropy % 2**32 if draw is None else draw
+    report.table(f"The matrix, on the problems of draw {seed}", "Numba")
     problems, first = {size: random_mdp(*size, seed=seed) for size in {*sizes, (50, 4, 3)}}, len(report.rows)
     for name, (make, peer, share) in methods().items():
         if names and name not in names:
@@ -51,5 +50,4 @@ def part(report, names=None, sizes=SIZES, shapes=SHAPES):
             row(make(env), peer, f"a grid of {GRID_CELLS:,}", env, GRID_SEEDS, GRID_EPISODES, gammas)
     cells = sorted(report.rows[first:])
     print("\nThe worst cells: " + "; ".join(f"{cell} {ratio:.2f}" for ratio, cell in cells[:12]))
-    report.target("Geometric mean", geometric_mean(ratio for ratio, _ in cells), at_least=3)
-    report.target("Worst cell", cells[0][0], at_least=1)
+    report.targets([ratio for ratio, _ in cells], mean=2, worst=1)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -52,9 +53,10 @@ class Report:
     """Prints Markdown tables as it goes, and remembers what fell short."""
 
     def __init__(self, repeats):
-        self.repeats, self.failures, self.rows = repeats, [], []
+        self.repeats, self.failures, self.rows, self.title = repeats, [], [], ""
 
     def table(self, title, peer):
+        self.title = title
         print(f"\n### {title}\n")
         print(
             f"| agent | problem | M steps/s | {peer} | ratio | a call, s | compile, s | {peer}'s, s | curve gap, s.e. |"
@@ -78,6 +80,10 @@ class Report:
         print(f"\n{name}: **{value:.2f}** (target: {bound})", flush=True)
         if not at_least <= value < under:
             self.failures.append(f"{name}: {value:.2f}, not {bound}")
+
+    def targets(self, ratios, *, mean, worst):
+        self.target(f"{self.title}: geometric mean", geometric_mean(ratios), at_least=mean)
+        self.target(f"{self.title}: worst cell", min(ratios), at_least=worst)
 
     def exit(self):
         sys.exit("\n".join(["\nFell short:", *self.failures]) if self.failures else 0)

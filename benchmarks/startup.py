@@ -17,6 +17,19 @@ began = time.perf_counter()
 jt.sweep(jt.envs.{name}(), jt.QLearning(), seeds=30, steps=1000)
 print(time.perf_counter() - began)
 """
+FURTHER_AGENTS = """
+import time, jaxrl_tabular as jt
+
+def seconds(agent):
+    began = time.perf_counter()
+    jt.sweep(env, agent, seeds=64, episodes=10)
+    return time.perf_counter() - began
+
+env = jt.envs.cliff_walking(time_limit=200)
+seconds(jt.QLearning())
+for agent in (jt.Sarsa(), jt.DoubleQLearning(), jt.MonteCarloControl(), jt.NStepSarsa(), jt.SarsaLambda(), jt.DynaQ()):
+    print(type(agent).__name__, seconds(agent) - seconds(agent))
+"""
 COMMAND = (
     "from jaxrl_tabular.cli import app; app('sweep cliff_walking --seeds 1000 --episodes 500 --alpha 0.5'.split())"
 )
@@ -32,6 +45,14 @@ print(time.perf_counter() - began)
 
 def _own_seconds(program):
     return float(processes.measure(program)[2].split()[0])
+
+
+def compiling(report):
+    print("\n### Compiling a further agent, after Q-learning in the same process\n")
+    lines = processes.measure(FURTHER_AGENTS)[2].splitlines()[:-1]
+    seconds = {name: float(x) for name, x in map(str.split, lines)}
+    print("; ".join(f"{name} {x:.2f}" for name, x in seconds.items()))
+    report.target("Seconds to compile a further agent, median", median(seconds.values()), under=0.3)
 
 
 def part(report):

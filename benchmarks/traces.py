@@ -1,18 +1,14 @@
 """Eligibility traces and planning against Numba, on small tables and on 10,000 states."""
 
-from statistics import geometric_mean
-
-import jax
-
 import jaxrl_tabular as jt
-from benchmarks import numba_traces as peers
 from benchmarks.families import skewed
 from benchmarks.learners import ALPHA, EPSILON, GAMMA, N, numba_row
+from benchmarks.peers import numba_traces as peers
 from benchmarks.problems import random_mdp
 
 
 def cases():
-    """For each method: the agent for an env, its peer, its problems with the large one last, and the ratio to reach."""
+    """For each method: the agent for an env, its peer, and its problems."""
     large = random_mdp(10_000, 4, 3)
     lake = jt.from_gymnasium("FrozenLake8x8-v1", gamma=GAMMA)
     walks = {
@@ -39,25 +35,22 @@ def cases():
 
     sweeping = plans(jt.PrioritizedSweeping, alpha=1.0, threshold=peers.THRESHOLD)
     return {
-        "TD(λ)": (follows(jt.TDLambda), peers.prediction(), walks, 2),
-        "true online TD(λ)": (follows(jt.TrueOnlineTDLambda), peers.prediction(true_online=True), walks, 2),
-        "Sarsa(λ)": (lambda _: jt.SarsaLambda(**traces | control), peers.control(), grids, 2),
-        "Watkins's Q(λ)": (lambda _: jt.WatkinsQLambda(**traces | control), peers.control(watkins=True), grids, 2),
-        "Dyna-Q": (plans(jt.DynaQ), peers.dyna(), mazes, 2),
-        "Dyna-Q+": (plans(jt.DynaQPlus, kappa=peers.KAPPA), peers.dyna(plus=True), mazes, 1),
-        "prioritized sweeping": (sweeping, peers.prioritized_sweeping(), mazes, 1),
-        "Q-learning with replay": (plans(jt.ReplayQLearning, capacity=peers.CAPACITY), peers.replay(), mazes, 1),
+        "TD(λ)": (follows(jt.TDLambda), peers.prediction(), walks),
+        "true online TD(λ)": (follows(jt.TrueOnlineTDLambda), peers.prediction(true_online=True), walks),
+        "Sarsa(λ)": (lambda _: jt.SarsaLambda(**traces | control), peers.control(), grids),
+        "Watkins's Q(λ)": (lambda _: jt.WatkinsQLambda(**traces | control), peers.control(watkins=True), grids),
+        "Dyna-Q": (plans(jt.DynaQ), peers.dyna(), mazes),
+        "Dyna-Q+": (plans(jt.DynaQPlus, kappa=peers.KAPPA), peers.dyna(plus=True), mazes),
+        "prioritized sweeping": (sweeping, peers.prioritized_sweeping(), mazes),
+        "Q-learning with replay": (plans(jt.ReplayQLearning, capacity=peers.CAPACITY), peers.replay(), mazes),
     }
 
 
 def part(report):
     report.table("Traces and planning, in real steps", "Numba")
-    results = {
-        name: ([numba_row(report, name, agent(task[0]), peer, problem, *task) for problem, task in tasks.items()], goal)
-        for name, (agent, peer, tasks, goal) in cases().items()
-    }
-    for name, ((*small, large), goal) in results.items():
-        # Older JAX emits slower kernels, and is held to nothing here.
-        goal *= jax.__version_info__ >= (0, 12)
-        report.target(f"{name}, small tables", geometric_mean(small), at_least=goal)
-        report.target(f"{name}, 10,000 states", large, at_least=goal)
+    ratios = [
+        numba_row(report, name, agent(task[0]), peer, problem, *task)
+        for name, (agent, peer, tasks) in cases().items()
+        for problem, task in tasks.items()
+    ]
+    report.targets(ratios, mean=2, worst=1)
