@@ -19,7 +19,7 @@ def cases():
     river, large = jt.envs.river_swim(), jt.envs.garnet(10_000, 4, 3, gamma=1, time_limit=20, seed=0)
     endless = {"RiverSwim": (river, 2048, 1000), "Garnet, 10,000 states": (large, 128, 10_000)}
     medium = jt.envs.garnet(1000, 4, 3, gamma=1, time_limit=20, seed=0)
-    planned = {"RiverSwim": (river, 512, 1000), "Garnet, 1,000 states": (medium, 16, 1000)}
+    planned = {"RiverSwim": (river, 512, 1000), "Garnet, 1,000 states": (medium, 16, 300)}
     control, by_visit = {"alpha": ALPHA, "epsilon": EPSILON}, jt.schedules.Polynomial(power=POWER, by="visit")
     return {
         "Maxmin, 4 tables": (jt.MaxminQLearning(tables=4, **control), q_variant(tables=4), episodic),

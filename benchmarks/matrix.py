@@ -10,14 +10,14 @@ from benchmarks.problems import random_mdp
 
 # States, actions and outcomes; then seeds and episodes, of about 50 steps each.
 SIZES = {
-    (5, 2, 1): (256, 500),
+    (5, 2, 1): (2048, 500),
     (50, 4, 3): (512, 1000),
-    (1000, 10, 8): (128, 1000),
-    (300, 5, 50): (128, 1000),
-    (100, 100, 2): (64, 1000),
+    (1000, 10, 8): (256, 1000),
+    (300, 5, 50): (256, 1000),
+    (100, 100, 2): (128, 1000),
     (100_000, 4, 3): (16, 5000),
 }
-SHAPES = {"one long run": (1, 300_000), "30 seeds": (30, 20_000), "100,000 short runs": (100_000, 3)}
+SHAPES = {"one long run": (1, 300_000), "30 seeds": (30, 10_000), "100,000 short runs": (100_000, 3)}
 GRID_CELLS, GRID_SEEDS, GRID_EPISODES = 1000, 4, 100
 
 

@@ -8,7 +8,7 @@ from benchmarks.peers import numba_wide
 
 # For each rule: its peer, its seeds and episodes, and the learned table that is compared.
 PEERS = {
-    "categorical TD, 51 atoms": (numba_wide.categorical_td(), 128, 1000, "v"),
+    "categorical TD, 51 atoms": (numba_wide.categorical_td(), 256, 1000, "v"),
     "successor representation": (numba_wide.successor_td(), 32, 2000, "v"),
     # Its returns say little until the treasure is found, but the values that it draws follow all that it has seen.
     "posterior sampling": (numba_wide.posterior_sampling(width=20), 32, 50, "q"),

@@ -1,7 +1,7 @@
 """What the Numba peers share: a step of the problem, the choice of an action, and the loop over seeds.
 
 Arithmetic is in float32. Indices are unsigned, which spares Numba's test for a negative one. Outcomes are drawn without
-a branch, and branches skip work elsewhere: no draw where there is one outcome, and no tie-break without a tie.
+a branch where that is quicker. Branches skip work: no draw where there is one outcome, and no tie-break without a tie.
 """
 
 import hashlib
@@ -19,11 +19,21 @@ inline = numba.njit(inline="always", error_model="numpy")
 
 
 @inline
+def search(totals, point):
+    """How many of the ascending `totals` lie at or below `point`, by halving without a branch."""
+    first, length = u64(0), u64(len(totals))
+    while length > u64(1):
+        half = length >> u64(1)
+        first, length = first + half * u64(totals[first + half] <= point), length - half
+    return first + u64(totals[first] <= point)
+
+
+@inline
 def reset(starts, start_cumulative, rng):
     i = u64(0)
     if len(starts) > 1:
         rng, bits = draw(rng)
-        i = u64(np.searchsorted(start_cumulative, uniform(bits))) if len(start_cumulative) else below(bits, len(starts))
+        i = search(start_cumulative, uniform(bits)) if len(start_cumulative) else below(bits, len(starts))
     return rng, u64(starts[i])
 
 
@@ -33,8 +43,13 @@ def outcome(cumulative, s, a, rng):
     if cumulative.shape[2] > 1:
         rng, bits = draw(rng)
         point = uniform(bits)
-        for j in range(cumulative.shape[2] - 1):
-            k += u64(cumulative[s, a, j] <= point)
+        # A branch pays on a long list, and beyond the cache, where the processor fetches ahead by its guess.
+        if cumulative.shape[2] > 32 or cumulative.size > 100_000:
+            while cumulative[s, a, k] <= point:
+                k += u64(1)
+        else:
+            for j in range(cumulative.shape[2] - 1):
+                k += u64(cumulative[s, a, j] <= point)
     return rng, k
 
 

@@ -51,7 +51,7 @@ def categorical_td():
                     position = (min(max(r + discount * atoms[i], LOWEST), HIGHEST) - LOWEST) * (ONE / GAP)
                     atom = np.int32(min(position, f32(ATOMS - 2)))
                     lower[i], upward[i], target[i] = atom, P[s2, i] * (position - f32(atom)), ZERO
-                # Each atom lands at most one place above the last, so the two open sums stay in registers.
+                # With gamma under 1, an atom lands at most one place above the last. So two sums are open at a time.
                 place, here, above = lower[0], ZERO, ZERO
                 for i in range(ATOMS):
                     if lower[i] != place:
@@ -96,7 +96,7 @@ def posterior_sampling(width):
     def run(world, settings, rng, returns, lengths, values):
         cumulative, next_state, reward, terminated, starts, start_cumulative, limit, _ = world
         S, A, _ = reward.shape
-        Q, rewards, weight = values.reshape(S, A), np.zeros((S, A), np.float32), np.ones((S, A), np.float32)
+        Q, rewards, weight = np.zeros((S, A), np.float32), np.zeros((S, A), np.float32), np.ones((S, A), np.float32)
         shapes, V = np.full((S, A, width), f32(1 / width), np.float32), np.zeros(S + width, np.float32)
         for episode in range(len(returns)):
             rng, s = reset(starts, start_cumulative, rng)
@@ -122,5 +122,7 @@ def posterior_sampling(width):
                     mean = rewards[x, b] / weight[x, b] + noise / np.sqrt(weight[x, b])
                     Q[x, b] = mean + later / max(mass, NEGLIGIBLE)
                 V[x] = largest(Q, x)
+        for i in range(len(values)):
+            values[i] = Q[i // A, i % A]
 
     return over_seeds(run)
