@@ -2,12 +2,10 @@
 
 import functools
 
-import jax
-
 import jaxrl_tabular as jt
-from benchmarks import numba_baselines
 from benchmarks.learners import ALPHA, EPSILON, GAMMA, numba_row
-from benchmarks.numba_baselines import BONUS, ETA, POWER, q_variant
+from benchmarks.peers import numba_baselines
+from benchmarks.peers.numba_baselines import BONUS, ETA, POWER, q_variant
 from benchmarks.problems import random_mdp
 from benchmarks.race import Lap
 
@@ -21,7 +19,7 @@ def cases():
     river, large = jt.envs.river_swim(), jt.envs.garnet(10_000, 4, 3, gamma=1, time_limit=20, seed=0)
     endless = {"RiverSwim": (river, 2048, 1000), "Garnet, 10,000 states": (large, 128, 10_000)}
     medium = jt.envs.garnet(1000, 4, 3, gamma=1, time_limit=20, seed=0)
-    planned = {"RiverSwim": (river, 512, 1000), "Garnet, 1,000 states": (medium, 16, 1000)}
+    planned = {"RiverSwim": (river, 512, 1000), "Garnet, 1,000 states": (medium, 16, 300)}
     control, by_visit = {"alpha": ALPHA, "epsilon": EPSILON}, jt.schedules.Polynomial(power=POWER, by="visit")
     return {
         "Maxmin, 4 tables": (jt.MaxminQLearning(tables=4, **control), q_variant(tables=4), episodic),
@@ -43,8 +41,7 @@ def part(report):
     for arms, seeds in ((10, 30_000), (100, 5000)):
         laps = (functools.partial(lap, seeds, arms) for lap in (_our_bandit, _numba_bandit))
         ratios.append(report.row("UCB bandit", f"{arms} arms", *laps))
-    # Older JAX emits slower kernels.
-    report.target("Worst ratio", min(ratios), at_least=1 if jax.__version_info__ >= (0, 12) else 0)
+    report.targets(ratios, mean=2, worst=1)
 
 
 def _our_bandit(seeds, arms):

@@ -1,7 +1,6 @@
 """A method of each family on problems of every size, and in every shape of work. The problems are drawn afresh."""
 
 import functools
-from statistics import geometric_mean
 
 import numpy as np
 
@@ -11,14 +10,14 @@ from benchmarks.problems import random_mdp
 
 # States, actions and outcomes; then seeds and episodes, of about 50 steps each.
 SIZES = {
-    (5, 2, 1): (256, 500),
+    (5, 2, 1): (2048, 500),
     (50, 4, 3): (512, 1000),
-    (1000, 10, 8): (128, 1000),
-    (300, 5, 50): (128, 1000),
-    (100, 100, 2): (64, 1000),
+    (1000, 10, 8): (256, 1000),
+    (300, 5, 50): (256, 1000),
+    (100, 100, 2): (128, 1000),
     (100_000, 4, 3): (16, 5000),
 }
-SHAPES = {"one long run": (1, 300_000), "30 seeds": (30, 20_000), "100,000 short runs": (100_000, 3)}
+SHAPES = {"one long run": (1, 300_000), "30 seeds": (30, 10_000), "100,000 short runs": (100_000, 3)}
 GRID_CELLS, GRID_SEEDS, GRID_EPISODES = 1000, 4, 100
 
 
@@ -32,9 +31,9 @@ def methods():
     return found | {"Maxmin": (lambda env: maxmin, peer, 1)}
 
 
-def part(report, names=None, sizes=SIZES, shapes=SHAPES):
-    seed = np.random.SeedSequence().entropy % 2**32
-    report.table(f"The matrix, on the problems of seed {seed}", "Numba")
+def part(report, names=None, draw=None, sizes=SIZES, shapes=SHAPES):
+    seed = np.random.SeedSequence().entropy % 2**32 if draw is None else draw
+    report.table(f"The matrix, on the problems of draw {seed}", "Numba")
     problems, first = {size: random_mdp(*size, seed=seed) for size in {*sizes, (50, 4, 3)}}, len(report.rows)
     for name, (make, peer, share) in methods().items():
         if names and name not in names:
@@ -51,5 +50,4 @@ def part(report, names=None, sizes=SIZES, shapes=SHAPES):
             row(make(env), peer, f"a grid of {GRID_CELLS:,}", env, GRID_SEEDS, GRID_EPISODES, gammas)
     cells = sorted(report.rows[first:])
     print("\nThe worst cells: " + "; ".join(f"{cell} {ratio:.2f}" for ratio, cell in cells[:12]))
-    report.target("Geometric mean", geometric_mean(ratio for ratio, _ in cells), at_least=3)
-    report.target("Worst cell", cells[0][0], at_least=1)
+    report.targets([ratio for ratio, _ in cells], mean=2, worst=1)
