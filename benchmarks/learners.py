@@ -35,7 +35,7 @@ def main_tasks():
 def large_tasks():
     """Where a table that is copied on every step, or a loop that leaves the kernel, would cost the most."""
     return {
-        "10,000 states": (random_mdp(10_000, 4, 3), 48, 1000),
+        "10,000 states": (random_mdp(10_000, 4, 3), 64, 2000),
         "100,000 episodes": (jt.from_gymnasium("FrozenLake-v1", gamma=GAMMA), 8, 100_000),
     }
 

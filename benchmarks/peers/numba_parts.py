@@ -44,7 +44,7 @@ def outcome(cumulative, s, a, rng):
         rng, bits = draw(rng)
         point = uniform(bits)
         # A branch pays on a long list, and beyond the cache, where the processor fetches ahead by its guess.
-        if cumulative.shape[2] > 32 or cumulative.size > 100_000:
+        if cumulative.shape[2] > 32 or len(cumulative) > 5000:
             while cumulative[s, a, k] <= point:
                 k += u64(1)
         else:
