@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import jax
-import psutil
+
+from jaxrl_tabular.core import machine
 
 
 def size(tree: Any) -> int:
@@ -15,7 +16,13 @@ def size(tree: Any) -> int:
 def available(device: Any = None) -> int:
     """The free bytes on an accelerator, or else on the host."""
     stats = device and device.memory_stats()
-    return stats["bytes_limit"] - stats["bytes_in_use"] if stats else psutil.virtual_memory().available
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats else machine.free_memory()
+
+
+def limit(device: Any) -> int:
+    """The bytes that JAX may use on an accelerator, whatever it uses now."""
+    stats = device.memory_stats()
+    return stats["bytes_limit"] if stats else machine.free_memory()
 
 
 def require(needed: int, subject: str) -> None:

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.compiler.program import Unsupported
+from jaxrl_tabular.core.machine import is_nvidia
 from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends import cpu, gpu, queue, xla
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.plan import is_nvidia
 
 
 # A GPU's thread is some fifty times slower than a CPU's core, so it takes many runs for each core to make up for that.
