@@ -1,7 +1,9 @@
 """The command line: a thin layer over the library."""
 
+import io
 import sys
 import warnings
+from typing import cast
 
 import typer
 
@@ -27,6 +29,9 @@ def _about() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Redirected on Windows, a stream is in a code page that has no arrows or Greek.
+        cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
     try:
         app()

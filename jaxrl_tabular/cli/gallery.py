@@ -6,13 +6,12 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from rich.console import Console
 from rich.table import Table
 from typer import Argument, Option
 
 import jaxrl_tabular as jt
 from jaxrl_tabular import examples
-from jaxrl_tabular.cli import arguments, files
+from jaxrl_tabular.cli import arguments, files, tables
 
 
 def reproduce(
@@ -35,7 +34,6 @@ def reproduce(
 
 def list_all() -> None:
     """List the problems, agents and figures."""
-    console = Console(markup=False, highlight=False)
     for title, items in (
         ("Problems", jt.envs.CATALOGUE),
         ("Agents", arguments.AGENTS),
@@ -47,7 +45,9 @@ def list_all() -> None:
             table.add_row(name, _summary(item))
         if title == "Problems":
             table.add_row("Taxi-v4, …", "Any Gymnasium id whose task has a transition table.")
-        console.print(title, table, "", sep="\n")
+        print(title)
+        tables.show(table)
+        print()
 
 
 def _summary(item: object) -> str:

@@ -2,16 +2,16 @@
 
 import contextlib
 import math
+import tempfile
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import Console
 from rich.table import Column, Table
 from typer import Option
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.cli import arguments, files
+from jaxrl_tabular.cli import arguments, files, tables
 from jaxrl_tabular.cli.experiment import read_experiment
 from jaxrl_tabular.sweeps.sweep import cluster_module
 
@@ -82,29 +82,40 @@ def sweep(
         call |= {"client": client, "workers": None} if scheduler else {}
         runs = jt.sweep(**call)
     if not from_file:
-        runs = runs.squeeze([key for key in call["grid"] if runs.sizes[key] == 1])
+        runs = runs.squeeze([key for key in call["grid"] if runs.sizes.get(key) == 1])
     seconds = time.perf_counter() - began
 
-    with files.writing(results, force) as draft:
-        runs.to_netcdf(draft, engine="h5netcdf")
-    console = Console(markup=False, highlight=False)
+    _save(runs, results, force)
     metrics = _metrics(runs)
     if "seed" in runs.dims:
-        console.print(_summary(runs))
+        tables.show(_summary(runs))
         for metric in metrics:
             # Regret is a running total, so its average over time says little.
-            console.print(_summary(jt.stats.final(runs, metric, last=0) if metric == "regret" else runs[metric]))
+            tables.show(_summary(jt.stats.final(runs, metric, last=0) if metric == "regret" else runs[metric]))
     count = runs["diverged"].size if "seed" in runs.dims else (runs["seeds"] + runs["diverged"]).sum().item()
-    console.print(f"{count:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}")
+    print(f"{count:,} runs in {seconds:.1f} s ({runs.strategy} on {runs.backend}). Wrote {results}")
     if runs["diverged"].size > MAX_CURVES * runs.sizes.get("seed", 1):
-        console.print(f"No picture, as it would have over {MAX_CURVES} curves.")
+        print(f"No picture, as it would have over {MAX_CURVES} curves.")
         return
     with files.drawing(picture, force) as figure:
         figure.set_figheight(figure.get_figheight() * (1 + len(metrics)))
         for place, variable in enumerate([None, *metrics], 1):
             jt.plot.curves(runs, variable, ax=figure.add_subplot(1 + len(metrics), 1, place))
         figure.axes[0].set_title(name if from_file else problem, parse_math=False)
-    console.print(f"Wrote {picture}")
+    print(f"Wrote {picture}")
+
+
+def _save(runs: "xr.Dataset", path: Path, force: bool) -> None:
+    """If the disk has filled up or gone during the sweep, the system's temporary folder is the last resort."""
+    try:
+        with files.writing(path, force) as draft:
+            runs.to_netcdf(draft, engine="h5netcdf")
+    except files.LeftAsDraft:
+        raise
+    except (OSError, RuntimeError) as error:  # HDF5 reports a full disk as either.
+        rescued = Path(tempfile.mkdtemp(prefix="jaxrl-tabular-")) / path.name
+        runs.to_netcdf(rescued, engine="h5netcdf")
+        raise OSError(f"{path} could not be written ({error}), so the results are in {rescued}.") from None
 
 
 def _typed_in(problem: str, options: list[str], agent: list[str] | None, words: list[str]) -> dict[str, Any]:
