@@ -63,8 +63,10 @@ def compare(
     mean, freedom = result["difference"], result["seeds"] - 1
     with np.errstate(invalid="ignore", divide="ignore"):
         error = (result["high"] - mean) / special.stdtrit(freedom, (1 + level) / 2)
-        # Runs that agree on every seed give 0 / 0, and no evidence of a difference.
-        p = 2 * special.stdtr(freedom, -abs(mean / error).where((mean != 0) | (error != 0), 0))
+        p = 2 * special.stdtr(freedom, -abs(mean / error))
+    # Where every seed gives the same difference there is no t, and the evidence is that of a sign test.
+    alike = error.isnull() & np.isfinite(mean) & (freedom > 0)
+    p = p.where(~alike, (0.5**freedom).where(mean != 0, 1))
     corrected = _holm(p.values) if correction == "holm" else np.minimum(p.values * (tests if corrects else 1), 1)
     meaning = f"Mean difference on shared seeds, {percent} confidence interval (paired t)"
     if corrects and tests > 1:

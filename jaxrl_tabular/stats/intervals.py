@@ -2,6 +2,7 @@
 
 Each gives a Dataset of its statistic, the ends `low` and `high`, the number of `seeds` used and the number `left_out`
 because they diverged. Its attribute `meaning` says in words what it is. Along a curve, each point has its own interval.
+Where the runs cannot support an interval, its ends are NaN.
 """
 
 import functools
@@ -45,7 +46,8 @@ def bootstrap_interval(
 ) -> xr.Dataset:
     """The `mean`, `median` or `iqm` (the mean of the middle half), in a percentile bootstrap confidence interval.
 
-    The percentiles are widened as a t interval widens a normal one, or few seeds would give too narrow an interval.
+    The percentiles are widened as a t interval widens a normal one, and the mean's further by the bootstrap-t, which
+    allows for skew. At 95% it takes 6 seeds.
     """
     meaning = f"{labels.percent('confidence', confidence)} confidence interval (bootstrap)"
     resamples, seed = checks.whole("resamples", resamples, 100, 10**6), checks.seed("seed", seed)
@@ -100,7 +102,9 @@ def _student(values: xr.DataArray, *, confidence: float) -> xr.Dataset:
         else:
             mean, std = _over_seeds(_moments, values, 2)
             seeds = (~values["diverged"].variable).sum("seed")
-        half_width = std * special.stdtrit(seeds - 1, (1 + confidence) / 2) / np.sqrt(seeds)
+        half_width = xr.ones_like(mean) * std * special.stdtrit(seeds - 1, (1 + confidence) / 2) / np.sqrt(seeds)
+        # Runs that all agree say nothing of how far a rarer one would differ.
+        half_width = half_width.where(std > 1e-12 * abs(mean))
         return _summary(values, "mean", meaning, mean, mean - half_width, mean + half_width).assign_attrs(band="t")
 
 

@@ -1,6 +1,7 @@
 """Estimates from sorted runs, in NumPy. `ordered` is `[cell, seed]`, each row ascending; ends are `[2, cell]`."""
 
 import bisect
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -51,24 +52,51 @@ def _inward(ordered: np.ndarray, rank: np.integer) -> np.ndarray:
 
 
 def bootstrap(ordered: np.ndarray, *, statistic: str, confidence: float, resamples: int, seed: int) -> np.ndarray:
-    """Hesterberg's expanded percentile interval.
+    """Hesterberg's expanded percentile interval, widened to the studentized one for the mean.
 
     A resample draws ranks, not seeds. For each cell that is the same thing, and then every statistic here is one set
     of weights for all cells, so that the whole bootstrap is a matrix product.
     """
     cells, count = ordered.shape
-    if count < 2:
+    # Resamples stay within the range of the runs, and all of those lie on one side of the median this often.
+    if 2.0 ** (1 - count) > 1 - confidence:
         return np.full((2, cells), np.nan)
     tail = special.ndtr(np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, (1 - confidence) / 2))
-    ends, at_once = [], max(1, _BLOCK // 4 // count)
-    for rows in np.array_split(ordered, min(cells, 1 + cells * resamples // _BLOCK)):
-        rng, estimates = np.random.default_rng(seed), np.empty((resamples, len(rows)))
-        for part in np.split(estimates, range(at_once, resamples, at_once)):
-            drawn = rng.integers(count, size=(len(part), count)) + count * np.arange(len(part))[:, None]
-            times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
-            part[:] = _weighted(_weights(times, statistic), rows)
-        ends.append(np.quantile(estimates, [tail, 1 - tail], axis=0, method="inverted_cdf"))
+    ends = []
+    for rows in np.array_split(ordered, min(cells, 1 + 2 * cells * resamples // _BLOCK)):
+        resampled = functools.partial(_resampled, statistic=statistic, resamples=resamples, seed=seed)
+        estimates = resampled(rows)
+        low, high = np.quantile(estimates, [tail, 1 - tail], axis=0, method="inverted_cdf")
+        if statistic == "mean":
+            below, above = _studentized(rows, estimates, resampled, confidence)
+            low, high = np.where(rows[:, 0] == rows[:, -1], np.nan, [np.fmin(low, below), np.fmax(high, above)])
+        ends.append([low, high])
     return np.hstack(ends)
+
+
+def _resampled(ordered: np.ndarray, *, statistic: str, resamples: int, seed: int) -> np.ndarray:
+    """The statistic, `[resample, cell]`. One seed always draws the same ranks."""
+    cells, count = ordered.shape
+    rng, estimates = np.random.default_rng(seed), np.empty((resamples, cells))
+    at_once = max(1, _BLOCK // 4 // count)
+    for part in np.split(estimates, range(at_once, resamples, at_once)):
+        drawn = rng.integers(count, size=(len(part), count)) + count * np.arange(len(part))[:, None]
+        times = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        part[:] = _weighted(_weights(times, statistic), ordered)
+    return estimates
+
+
+def _studentized(ordered: np.ndarray, means: np.ndarray, resampled: Ends, confidence: float) -> np.ndarray:
+    """The bootstrap-t interval, which follows skew. It has no end on a side that only a few odd runs reach."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = ordered.mean(axis=1)
+        squares, shifts = (ordered - mean[:, None]) ** 2, means - mean
+        t = shifts / np.sqrt(np.maximum(resampled(np.nan_to_num(squares, posinf=0)) - shifts**2, 0))
+        std = np.sqrt(squares.mean(axis=1))
+        # A resample of equal runs has an infinite t, but for rounding.
+        t = np.where(abs(shifts) < 1e-9 * std, 0, np.where(abs(t) > 1e6, t * np.inf, t))
+        tails = [(1 + confidence) / 2, (1 - confidence) / 2]
+        return mean - std * np.quantile(t, tails, axis=0, method="inverted_cdf")
 
 
 def _weights(times: np.ndarray, statistic: str) -> np.ndarray:

@@ -53,7 +53,8 @@ def tune(
         over: the dimensions to choose along; by default the grid's, except those that change the env.
         score: of a curve: `"auc"` or `"final"`.
         maximize: by default rewards are maximized and errors minimized.
-        hold_out: the share of the seeds kept for the report. With 0, all seeds do both, and the score is biased.
+        hold_out: the share of the seeds kept for the report. With 0, all seeds do both, so the score is biased and has
+            no interval.
     """
     values = sample(runs, variable)
     scores, maximize = scored(values, score), higher_is_better(values, maximize, "maximize")
@@ -64,6 +65,10 @@ def tune(
 
     held_out = runs.isel(reporting, missing_dims="ignore").isel(choice).assign_coords(chosen)
     best = summarised(scores.isel(reporting).isel(choice).assign_coords(chosen), "t", confidence).assign(edge=edges)
+    if not hold_out:
+        # The best of many noisy scores lies above its own interval's promise.
+        best = best.assign(low=best["low"] * np.nan, high=best["high"] * np.nan)
+        best.attrs["meaning"] = best.attrs["meaning"].split(", ")[0]
     source = f"{len(choosing['seed']):,} other seeds" if hold_out else "the same seeds, which flatters the score"
     how = f"Settings chosen for the {'highest' if maximize else 'lowest'} mean on {source}"
     best.attrs["meaning"] = ". ".join(filter(None, (best.attrs["meaning"], how)))

@@ -48,7 +48,9 @@ def test_separate_results_are_paired_by_seed_number():
 def test_differences_without_spread():
     found = compare(result([[[1], [2]], [[1], [2]], [[2], [3]]], alpha=[0.1, 0.2, 0.3]), between="alpha", baseline=0.1)
     assert found["pair"].values.tolist() == ["(alpha = 0.2) − (alpha = 0.1)", "(alpha = 0.3) − (alpha = 0.1)"]
-    assert found["p_corrected"].values.tolist() == [1, 0]
+    assert found["p_value"].values.tolist() == [1, stats.binomtest(2, 2).pvalue]
+    assert found["difference"].values.tolist() == [0, 1]
+    assert found["low"].isnull().all()
 
 
 def test_mistakes():

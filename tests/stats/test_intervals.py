@@ -66,6 +66,35 @@ def test_a_95_percent_interval_covers_about_95_percent(interval, law, seeds, tru
     assert 0.93 < ((summary["low"] <= truth) & (truth <= summary["high"])).mean() < 0.975
 
 
+def misses(summary, truth):
+    return ((truth < summary["low"]) | (summary["high"] < truth)).mean()
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5, 6, 10, 30])
+@pytest.mark.parametrize(
+    ("interval", "law", "truth"),
+    [
+        (bootstrap_interval, stats.norm, 0),
+        (bootstrap_interval, stats.expon, 1),
+        (bootstrap_interval, stats.bernoulli(0.05), 0.05),
+        (mean_interval, stats.bernoulli(0.05), 0.05),
+        (iqm_interval, stats.expon, EXPONENTIAL_IQM),
+        (bootstrap_median, stats.expon, np.log(2)),
+    ],
+)
+def test_few_seeds_give_an_interval_that_covers_or_none(interval, law, truth, seeds):
+    assert misses(interval(experiments(law, seeds, 500)), truth) < 0.08
+
+
+@pytest.mark.parametrize("interval", [mean_interval, bootstrap_interval])
+def test_runs_that_all_agree_give_a_mean_and_no_interval(interval):
+    summary = interval(xr.DataArray(np.full(30, 0.1), dims="seed"))
+    assert summary["mean"] == pytest.approx(0.1)
+    assert summary["low"].isnull()
+    assert summary["high"].isnull()
+    assert "interval" not in summary.attrs["meaning"]
+
+
 @pytest.mark.parametrize("seeds", [46, 300])
 def test_a_tolerance_interval_holds_its_share_about_95_times_in_100(seeds):
     summary = tolerance_interval(experiments(stats.lognorm(1), seeds))

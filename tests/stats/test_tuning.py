@@ -19,6 +19,8 @@ def test_identical_agents_show_no_selection_bias():
     assert abs(honest["mean"].mean()) < 3 / np.sqrt(10 * 1000)
     assert 0.93 < ((honest["low"] < 0) & (honest["high"] > 0)).mean() < 0.97
     assert biased["mean"].mean() > 0.35
+    assert biased["low"].isnull().all()
+    assert "interval" not in biased.attrs["meaning"]
     assert "flatters" in biased.attrs["meaning"]
 
 
