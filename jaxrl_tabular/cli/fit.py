@@ -47,6 +47,9 @@ def fit(
     ] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, where the numbers leave it open.")] = None,
     encoding: Annotated[str, Option(help="Of a CSV log.")] = "utf-8",
+    reset_rows: Annotated[
+        bool | None, Option(help="Whether the log has a Gymnasium vector env's reset rows, where it leaves that open.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Write to this file instead.")] = None,
     force: arguments.Force = False,
 ) -> None:
@@ -62,7 +65,7 @@ def fit(
         raise ValueError("--method is needs --target, a CSV file with the columns state, action and probability.")
     files.claim([out] if out else [], force)
     columns = {name: header or None for name, header in arguments.assignments(column or []).items()}
-    data = jt.read_episodes(log, columns=columns, decimal=decimal, encoding=encoding)
+    data = jt.read_episodes(log, columns=columns, decimal=decimal, encoding=encoding, reset_rows=reset_rows)
     text = _as_csv(_fitted(data, method, gamma=gamma, **options))
     if out is None:
         sys.stdout.buffer.write(text.encode())

@@ -72,9 +72,9 @@ def batch_monte_carlo(
 
     data, gamma, weights = Episodes.of(episodes), checks.fraction("gamma", gamma), None
     if target is not None:
-        from jaxrl_tabular.offline.ratios import ratios
+        from jaxrl_tabular.offline.ratios import Ratios
 
-        weights = ratios(data, target, behaviour)
+        weights = Ratios.of(data, target, behaviour, from_start=False).each
     elif behaviour is not None:
         raise ValueError("A behaviour policy is of use only with a target policy. Pass target= too.")
     returns = Returns.of(data, gamma, checks.flag("first_visit", first_visit), weights)

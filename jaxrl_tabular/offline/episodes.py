@@ -65,6 +65,23 @@ class Episodes(NamedTuple):
         return np.cumsum(self.first) - 1
 
     @property
+    def time(self) -> np.ndarray:
+        """Each step's place in its episode, counting from 0."""
+        return np.arange(len(self.last)) - np.flatnonzero(self.first)[self.episode]
+
+    @property
+    def pair(self) -> np.ndarray:
+        """Each step's number among the distinct pairs of state and action, in the order that they appear."""
+        import pandas as pd
+
+        return pd.factorize(self.state * self.num_actions + self.action)[0]
+
+    @property
+    def first_tries(self) -> np.ndarray:
+        """For each `pair`, the first step with it."""
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.pair), prepend=-1))
+
+    @property
     def num_states(self) -> int:
         return _count(self.state_names, self.state, self.next_state)
 
@@ -112,16 +129,6 @@ class Episodes(NamedTuple):
                 raise ValueError(f"The log's {kind} {name_of(own, stranger)} is not one of the env's {kind}s.")
             changes |= {kind: places[now], f"next_{kind}": np.append(places, -1)[then], f"{kind}_names": names}
         return self._replace(**changes)
-
-    def require_probability(self) -> np.ndarray:
-        if self.probability is None:
-            raise ValueError(
-                "To evaluate another policy, the log needs a column 'behaviour_probability'. Add it, map another "
-                "header to it, or give the behaviour policy itself."
-            )
-        for step in np.flatnonzero(~(self.probability > 0))[:1]:
-            raise ValueError(f"{self.where(step)}, column behaviour_probability: a probability above 0 is needed here.")
-        return self.probability
 
     def where(self, step: int) -> str:
         """For a message."""

@@ -15,8 +15,8 @@ class Estimate(NamedTuple):
     """Of a target policy's expected return.
 
     Attributes:
-        low, high: the ends of an approximate confidence interval.
-        effective_sample_size: (Σw)² / Σw² over the episodes' weights. Trust the interval only when this is large.
+        low, high: the ends of a confidence interval; −inf and inf if the log cannot support one.
+        effective_sample_size: (Σw)² / Σw² over the episodes' weights.
     """
 
     value: float
@@ -51,14 +51,14 @@ def importance_sampling(
     """
     from scipy import special
 
-    from jaxrl_tabular.offline.ratios import ratios
-    from jaxrl_tabular.offline.returns import log_products
+    from jaxrl_tabular.offline.ratios import Ratios
+    from jaxrl_tabular.offline.uncertainty import margins
 
     data, gamma = Episodes.of(episodes), checks.fraction("gamma", gamma)
     sampling, bootstrap = checks.one_of("sampling", sampling, SAMPLING), checks.flag("bootstrap", bootstrap)
     checks.inside_unit("confidence", confidence)
-    ratio = ratios(data, target, behaviour)
-    so_far, starts, episode = log_products(data, ratio, so_far=True), np.flatnonzero(data.first), data.episode
+    ratios = Ratios.of(data, target, behaviour, from_start=True)
+    so_far, starts, episode = ratios.logs_so_far, np.flatnonzero(data.first), data.episode
     whole, count = so_far[data.last], len(starts)
     weight = _scaled(whole)[0]
     effective = float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
@@ -70,23 +70,23 @@ def importance_sampling(
     cut = data.last & ~data.terminated & bootstrap
     if sampling != "weighted":  # A step that adds nothing must not set the factor.
         logs = np.where((data.reward != 0) | cut, logs, -np.inf)
-    worth, log_factor = _scaled(logs + special.xlogy(np.arange(len(logs)) - starts[episode], gamma))
+    worth, log_factor = _scaled(logs + special.xlogy(data.time, gamma))
     terms, noise = np.add.reduceat(worth * data.reward, starts), np.zeros(count)
     carried = gamma * worth[data.last] * cut[data.last]
     if carried.any():
-        rest, noise = _completed(data, gamma, ratio, carried)
+        rest, noise = _completed(data, gamma, ratios.each, carried)
         terms += rest
 
-    # The weighted estimate is a ratio, so its error is by the delta method, and rests on the effective sample.
     if sampling == "weighted":
-        size, log_factor = effective, 0.0
+        log_factor = 0.0
     else:
-        size, weight = count, np.ones(count)
+        weight = np.ones(count)
     value = terms.sum() / weight.sum()
-    errors, half_width = (terms - weight * value + noise) / weight.sum(), np.inf
-    if size > 1.1:
-        half_width = special.stdtrit(size - 1, (1 + confidence) / 2) * np.sqrt(errors @ errors * size / (size - 1))
-    figures = np.array([value, value - half_width, value + half_width])
+    # The weighted estimate is a ratio, so its error is by the delta method. A spread of mere rounding is none.
+    errors = terms - weight * value + noise
+    errors = errors / weight.sum() if abs(errors).max() > 1e-9 * abs(terms).max() else np.zeros(count)
+    below, above = margins(data, ratios, errors, gamma if sampling == "per-decision" else 1.0, confidence)
+    figures = np.array([value, value - below, value + above])
     with np.errstate(over="ignore", divide="ignore"):
         value, low, high = np.sign(figures) * np.exp(np.log(abs(figures)) + log_factor) if log_factor else figures
     return Estimate(float(value), float(low), float(high), effective, count)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxrl_tabular.core import checks
+from jaxrl_tabular.offline.autoreset import without_resets
 from jaxrl_tabular.offline.episodes import Episodes, name_of
 
 if TYPE_CHECKING:
@@ -15,7 +17,12 @@ _OPTIONAL = ("action", "truncated", "behaviour_probability", "step")
 
 
 def read_episodes(
-    source: Any, *, columns: Mapping[str, Any] | None = None, decimal: str | None = None, encoding: str = "utf-8"
+    source: Any,
+    *,
+    columns: Mapping[str, Any] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    reset_rows: bool | None = None,
 ) -> Episodes:
     """The episodes in a log with one row for each step. They keep their labels, and so do results from them.
 
@@ -25,8 +32,11 @@ def read_episodes(
     Args:
         source: a CSV or Parquet file, a DataFrame, or a dict of arrays.
         columns: other headers, such as `{"state": "obs"}`. `None` ignores an optional column, or `episode`.
+            `{"env": HEADER}` names the column that tells a vector env's copies apart, which replaces `episode`.
         decimal: `"."` or `","`, needed only where the numbers leave it open.
         encoding: of a CSV file.
+        reset_rows: whether each episode's end is followed by a row that only resets, as in a Gymnasium vector env.
+            Such rows are left out. It is needed only where the log leaves it open.
 
     >>> read_episodes(dict(episode=[1, 1], state=["A", "B"], reward=[0, 1], next_state=["B", "C"], terminated=[0, 1]))
     Episodes(episodes=1, steps=2, states=3, actions=1)
@@ -35,13 +45,18 @@ def read_episodes(
 
     if not isinstance(columns, Mapping | None):
         raise TypeError(f"columns must be a dict such as {{'state': 'obs'}}, got {columns!r}.")
-    no_ids = columns is not None and columns.get("episode", "") is None
+    reset_rows = reset_rows if reset_rows is None else checks.flag("reset_rows", reset_rows)
+    columns = dict(columns or {})
+    if columns.get("env") is not None:
+        columns["episode"] = None
+    no_ids = columns.get("episode", "") is None
     required, optional = (_REQUIRED, ("episode", *_OPTIONAL)) if no_ids else (("episode", *_REQUIRED), _OPTIONAL)
-    table = Table(source, required, optional, columns or {}, decimal, encoding)
+    # A column that happens to be called env may mean anything, so it is read only when named.
+    table = Table(source, required, (*optional, "env"), {"env": None} | columns, decimal, encoding)
     reward, probability = table.numbers("reward"), _probability(table)
     terminated = table.flags("terminated")
     ended = terminated | table.flags("truncated") if "truncated" in table else terminated
-    for name in ("episode", "state", "action", "reward", "step"):
+    for name in ("episode", "env", "state", "action", "reward", "step"):
         if name in table:
             table.require(name)
     table.require("next_state", ~terminated)
@@ -54,9 +69,10 @@ def read_episodes(
             f"Row {rows[t]} leads to {name_of(state_names, next_state[t])}, but its episode goes on in row "
             f"{rows[t + 1]} from {name_of(state_names, state[t + 1])}. If the rows are out of order, add a step "
             f"column. If an episode ends or rows are missing there, mark row {rows[t]} as truncated and give what "
-            "follows a new episode id."
+            "follows a new episode id. If several envs' rows take turns, name the column that tells them apart, with "
+            "columns={'env': HEADER} or --column env=HEADER."
         )
-    return Episodes(
+    data = Episodes(
         state=state,
         action=action,
         reward=reward[order],
@@ -69,6 +85,7 @@ def read_episodes(
         state_names=state_names.rename("state"),
         action_names=None if action_names is None else action_names.rename("action"),
     )
+    return without_resets(data, ended[order], reset_rows)
 
 
 def _probability(table: "Table", name: str = "behaviour_probability") -> np.ndarray | None:
@@ -81,6 +98,10 @@ def _probability(table: "Table", name: str = "behaviour_probability") -> np.ndar
 
 def _arranged(table: "Table", ended: np.ndarray) -> tuple[Any, np.ndarray]:
     """An index that brings each episode's rows together, and whether each row is then the last of its episode."""
+    if "env" in table:
+        env = table.distinct("env")[0]
+        by_env = np.lexsort((table.numbers("step"), env) if "step" in table else (env,))
+        return by_env, ended[by_env] | np.append(np.diff(env[by_env]) != 0, True)
     if "episode" not in table:
         order = np.argsort(table.numbers("step"), kind="stable") if "step" in table else slice(None)
         return order, np.append(ended[order][:-1], True)
@@ -108,7 +129,9 @@ def _arranged(table: "Table", ended: np.ndarray) -> tuple[Any, np.ndarray]:
         raise ValueError(
             f"Row {table.rows[order[t + 1]]}: episode {name_of(ids, episode[order[t]])} goes on after it ended in row "
             f"{table.rows[order[t]]}. Correct the flag, the id or the order of the rows. To let the flags alone "
-            "separate episodes, pass columns={'episode': None}, or --column episode=."
+            "separate episodes, pass columns={'episode': None}, or --column episode=. If the ids count within each "
+            "of several envs, name the column that tells those apart, with columns={'env': HEADER} or "
+            "--column env=HEADER."
         )
     if in_blocks:
         return slice(None), ended | np.append(np.diff(episode) != 0, True)

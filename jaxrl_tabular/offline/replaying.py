@@ -20,6 +20,7 @@ from jaxrl_tabular.engine.state import Run, Seed
 from jaxrl_tabular.envs.env import Env, Step
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.names import coordinate
+from jaxrl_tabular.offline.calibration import logged_probabilities
 from jaxrl_tabular.offline.episodes import Episodes
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class Script(Env):
                     "The agent's tables have states or actions that the log lacks. Pass env= to name them."
                 )
         if getattr(agent, "needs_probabilities", False) and data.probability is not None:
-            data.require_probability()
+            logged_probabilities(data)
         data = data._replace(row=None, state_names=None, action_names=None)
         longest = int(np.diff(np.flatnonzero(data.last), prepend=-1).max())
         gamma = (env.gamma if env else 1.0) if gamma is None else gamma

@@ -38,7 +38,8 @@ def test_it_is_the_textbooks_formula(sampling):
     assert found.value == pytest.approx(sum(terms) / (sum(weights) if sampling == "weighted" else 40))
     assert found.effective_sample_size == pytest.approx(sum(weights) ** 2 / np.square(weights).sum())
     if sampling != "weighted":
-        assert (found.low, found.high) == pytest.approx(stats.t.interval(0.8, 39, np.mean(terms), stats.sem(terms)))
+        low, high = stats.t.interval(0.8, 39, np.mean(terms), stats.sem(terms))
+        assert -np.inf < found.low <= low < high <= found.high < np.inf
 
 
 @pytest.mark.parametrize("sampling", KINDS)
