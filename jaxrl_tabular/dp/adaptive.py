@@ -9,14 +9,18 @@ import numpy as np
 
 from jaxrl_tabular.core.machine import cores
 from jaxrl_tabular.dp.iteration import Bounds
+from jaxrl_tabular.dp.linear import dot
 from jaxrl_tabular.dp.model import Model, best, rounding
 from jaxrl_tabular.dp.solution import Solution
+from jaxrl_tabular.dp.ties import contested, within
 
 # Sweeps of one policy's values before a linear solve takes over.
 _PATIENCE = 60
 # Every so many sweeps it tries to leap ahead, and does if that leaves only this share of the error.
 _TRIAL, _ROUGH = 4, 0.01
 _MOST_IMPROVEMENTS = 10_000
+# So few states with close actions are likely to be near-ties, which a smaller error will decide.
+_FEW = 1e-4
 # Fewer states than this are not worth a thread.
 _BAND = 25_000
 
@@ -68,12 +72,11 @@ class Band:
         v[self.states] += np.multiply(self.total, scale, dtype=np.float64)
 
 
-def _dot(x: np.ndarray, y: np.ndarray) -> float:
-    return float(np.einsum("i,i", x, y))  # Not BLAS, whose sums depend on its threads.
+def adaptive(model: Model, tolerance: float) -> Solution | np.ndarray:
+    """A solution whose error is too small to hide a better action, or else `[S, A]` flags for those that may be best.
 
-
-def adaptive(model: Model, tolerance: float) -> Solution | None:
-    """`None` if rounding stops it short of the tolerance. The result does not depend on the number of cores."""
+    The result does not depend on the number of cores.
+    """
     states, can_end = len(model.reward), bool(model.ending.any() and model.ending[model.allowed].any())
     edges = np.linspace(0, states, 1 + int(np.clip(states // _BAND, 1, cores())), dtype=int)
     bands = [Band(model, *pair) for pair in itertools.pairwise(edges)]
@@ -94,7 +97,14 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
             bounds = Bounds.of(found[:, :2], model.gamma, can_end)
             if bounds.width <= tolerance:
                 q = np.concatenate([band.q for band in bands])
-                return Solution(v + bounds.shift, np.add(q, bounds.shift, out=q), policy(), bounds.width)
+                candidates = within(q, bounds.width)
+                close = len(contested(model, candidates))
+                if not close:
+                    q += bounds.shift
+                    return Solution(v + bounds.shift, q, policy(), bounds.width, _find_best=candidates.copy)
+                if close > max(_FEW * states, 3) or bounds.width <= rounding(v):
+                    break
+                tolerance = bounds.width / 30
             if improvement > 10 and bounds.width * (1 - model.gamma) <= rounding(v) / 10:
                 break
             # The fewer actions change, the further this policy is worth evaluating.
@@ -106,7 +116,7 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
                 extremes, change, spare = everywhere(Band.pass_on, change, spare), spare, change
                 if sweep % _TRIAL == 0 and can_end:
                     # Where episodes seldom end, the change soon just shrinks by one factor: a geometric series.
-                    factor = min(_dot(change, spare) / (_dot(spare, spare) + 1e-30), model.gamma)
+                    factor = min(dot(change, spare) / (dot(spare, spare) + 1e-30), model.gamma)
                     rest = (change - factor * spare) / (1 - factor)
                     if Bounds.of(rest, model.gamma, can_end).width <= max(aim, _ROUGH):
                         v += change * (bounds.width * factor / (1 - factor))
@@ -117,4 +127,4 @@ def adaptive(model: Model, tolerance: float) -> Solution | None:
                 v = model.chain(policy()).values(model.gamma)
                 continue
             everywhere(Band.add_changes, v, bounds.width)
-    return None
+    return within(np.concatenate([band.q for band in bands]), bounds.width)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from jaxrl_tabular.dp.chains import Chain, fixed_point
+from jaxrl_tabular.dp.chains import Chain
 from jaxrl_tabular.dp.improvement import exact_steps
+from jaxrl_tabular.dp.linear import fixed_point
 from jaxrl_tabular.dp.model import Model
 from jaxrl_tabular.envs.mdp import MDP
 
@@ -92,7 +93,7 @@ def _evaluated(chain: Chain) -> tuple[np.ndarray, np.ndarray]:
     others = _diagonal(places != anchor)
     timing = sparse.csr_array((duration[closed], (places, anchor)), shape=others.shape)
     matrix = onward[closed][:, closed] @ others + _diagonal(places == anchor) - timing
-    unknowns = fixed_point(matrix, chain.reward[closed], direct)
+    unknowns = fixed_point(matrix, chain.reward[closed], direct, substochastic=False)
     gains, v = np.full(len(states), unknowns[firsts].min()), np.zeros(len(states))
     gains[closed], v[closed] = unknowns[anchor], others @ unknowns
 

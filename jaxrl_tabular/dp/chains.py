@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
-# Up to this many states, a sparse LU factorization is quick however much it fills in.
-_DIRECT = 1000
-# Nor can it fill in much where all but this many steps stay within this many states of their own.
-_BAND = 16
+from jaxrl_tabular.dp.linear import DIRECT, fixed_point
+
+# Rounding grows with the length of an episode, and past this many steps it reaches a value's fourth digit.
+LONGEST = 1e12
 
 
 class Chain(NamedTuple):
@@ -28,7 +27,7 @@ class Chain(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        return len(self.reward) <= _DIRECT * self.blocks
+        return len(self.reward) <= DIRECT * self.blocks
 
     def classes(self) -> tuple[np.ndarray, np.ndarray]:
         """The number of each state's communicating class, and for each class whether it is never left."""
@@ -68,42 +67,31 @@ class Chain(NamedTuple):
             members = np.flatnonzero(group == mixed)
             onward, reward = self.onward[members][:, members], self.reward[members]
             # The reward of one round trip from the first member has the sign of the long-run average.
-            way_back = fixed_point(onward[1:, 1:], reward[1:], len(members) <= _DIRECT)
+            way_back = fixed_point(onward[1:, 1:], reward[1:], len(members) <= DIRECT)
             trip = reward[0] + (onward[[0]][:, 1:] @ way_back)[0]
             drift[mixed] = np.sign(trip) if abs(trip) > 1e-12 * abs(reward).sum() else np.nan
         return closed[group], drift[group]
 
-    def totals(self, horizon: int) -> np.ndarray:
-        """The expected sum of rewards over that many steps."""
-        size = len(self.reward) // self.blocks
-        # A dense product does some thirty operations in the time that a sparse one takes for one.
-        if horizon.bit_length() * self.blocks * size**3 / 30 < horizon * (self.onward.nnz + 3000) and size <= 2000:
-            return self._totals_by_doubling(horizon, size)
-        total, term, step = np.zeros(len(self.reward)), self.reward, 0
-        mark, total_at_mark, step_at_mark = term, total, 0
-        noise = 1e-17 * abs(self.reward).max()
-        while step < horizon:
-            total, term, step = total + term, self.onward @ term, step + 1
-            # Once the terms repeat, whole periods can be skipped (Brent, 1980).
-            if np.allclose(term, mark, rtol=1e-15, atol=noise):
-                periods, rest = divmod(horizon - step, step - step_at_mark)
-                total = total + periods * (total - total_at_mark)
-                step, mark = horizon - rest, np.full_like(term, np.nan)
-            elif step & (step - 1) == 0:
-                mark, total_at_mark, step_at_mark = term, total, step
-        return total
+    def magnitudes(self, v: np.ndarray, gamma: float) -> np.ndarray:
+        """The values if no reward cancelled another, which is what the rounding of `v` grows with; 0 for ±inf."""
+        if (self.reward > 0).any() and (self.reward < 0).any():
+            v = self._replace(reward=abs(self.reward)).values(gamma)
+        return np.where(np.isfinite(v), abs(v), 0)
 
-    def _totals_by_doubling(self, horizon: int, size: int) -> np.ndarray:
-        entries, power = self.onward.tocoo(), np.zeros((self.blocks, size, size))
-        np.add.at(power, (*np.divmod(entries.row, size), entries.col % size), entries.data)
-        stretch = self.reward.reshape(self.blocks, size, 1)
-        total = np.zeros_like(stretch)
-        while horizon:
-            horizon, odd = divmod(horizon, 2)
-            total = stretch + power @ total if odd else total
-            stretch, power = stretch + power @ stretch, power @ power
-            power[power < 1e-100] = 0  # Denormal numbers are slow.
-        return total.ravel()
+    def durations(self) -> np.ndarray:
+        """The expected number of steps until no more reward can come."""
+        matters = np.isfinite(distance_to(self.onward, self.reward != 0))
+        return self._replace(reward=matters.astype(float)).values(1.0)
+
+    def lost_in_rounding(self) -> np.ndarray:
+        """The states whose chance of ending is so slight that, at gamma 1, a solve may give any value for them."""
+        durations = self.durations()
+        return ~((durations == np.inf) | ((durations >= 0) & (durations <= LONGEST)))
+
+    def block(self, index: int) -> "Chain":
+        size = len(self.reward) // self.blocks
+        own = slice(index * size, (index + 1) * size)
+        return Chain(self.onward[own, own], self.reward[own], self.ends[own])
 
 
 def distance_to(graph: Any, goals: np.ndarray) -> np.ndarray:
@@ -111,27 +99,3 @@ def distance_to(graph: Any, goals: np.ndarray) -> np.ndarray:
     if not goals.any():
         return np.full(len(goals), np.inf)
     return csgraph.dijkstra(graph.T, indices=np.flatnonzero(goals), unweighted=True, min_only=True)
-
-
-def fixed_point(matrix: Any, reward: np.ndarray, direct: bool) -> np.ndarray:
-    """Solves v = reward + matrix v.
-
-    Krylov iteration is quick where states mix well, and there LU would fill in. Where they do not, LU stays sparse.
-    """
-    system = sparse.eye_array(len(reward), format="csr") - matrix
-    v = np.zeros(len(reward))
-    for _ in range(0 if direct or _is_banded(system) else 4):
-        residual = reward - system @ v
-        if (size := abs(residual).max()) <= 1e-14 * abs(v).max():
-            return v
-        with np.errstate(all="ignore"):
-            correction, _ = linalg.bicgstab(system, residual / size, rtol=1e-8, maxiter=300)
-            if not abs(residual / size - system @ correction).max() < 0.01:
-                break
-        v += size * correction
-    return linalg.spsolve(system.tocsc(), reward)
-
-
-def _is_banded(system: Any) -> bool:
-    rows = np.repeat(np.arange(system.shape[0]), np.diff(system.indptr))
-    return bool(np.count_nonzero(abs(system.indices - rows) > _BAND) <= _BAND)

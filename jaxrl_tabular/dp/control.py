@@ -1,6 +1,8 @@
 """Optimal values and policies."""
 
 import collections
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,18 +16,22 @@ from jaxrl_tabular.dp.improvement import exact_steps
 from jaxrl_tabular.dp.iteration import iterate
 from jaxrl_tabular.dp.model import Model, best
 from jaxrl_tabular.dp.operators import checked_values, uniform
-from jaxrl_tabular.dp.solution import Solution
+from jaxrl_tabular.dp.optimum import Optimum
+from jaxrl_tabular.dp.solution import Solution, require_computable
+from jaxrl_tabular.dp.ties import best_under, contested, near_best
 from jaxrl_tabular.envs.mdp import MDP
 
 # Up to this many states, exact policy iteration takes milliseconds.
 _SMALL = 1000
 _MAX_PLAN_BYTES = 2 * 10**9
+# A reward that is discounted by this much may be lost in the rounding of nearer ones.
+_REMOTE = 1e-9
 
 
 def solve(mdp: MDP, *, tolerance: float = 1e-8, horizon: int | None = None) -> Solution:
     """v* and q* (3.19, 3.20), by the fastest method for the problem; with `horizon`, over that many steps.
 
-    `tolerance` is the most by which the values may be wrong, and by which the policy may fall short of them.
+    `tolerance` is the most by which the values may be wrong. The policy is optimal whatever the tolerance.
 
     >>> import jaxrl_tabular as jt
     >>> float(solve(jt.envs.cliff_walking()).v[36])
@@ -41,7 +47,12 @@ def policy_iteration(mdp: MDP, policy: Any = None, *, iterates: bool = False) ->
     model, start = Model.of(mdp), None if policy is None else mdp.policy_probs(policy)
     if start is not None and np.ndim(policy) == 1:
         start = np.where(model.allowed, start, -1).argmax(axis=1)
-    return _exactly(mdp, model, start, checks.flag("iterates", iterates))
+    steps = collections.deque(exact_steps(model, start), None if checks.flag("iterates", iterates) else 1)
+    solution = _exactly(mdp, model, Optimum.refined(model, *steps[-1]))
+    if not iterates:
+        return solution
+    policies, values = zip(*steps, strict=True)
+    return dataclasses.replace(solution, iterates=np.array(values), policy_iterates=[*policies[:-1], solution.policy])
 
 
 def value_iteration(
@@ -87,25 +98,34 @@ def best_epsilon_soft(mdp: MDP, epsilon: float, *, tolerance: float = 1e-8) -> S
     model, epsilon = Model.of(mdp), checks.fraction("epsilon", epsilon)
     intended = _fastest(mdp, model.noisy(epsilon), checks.positive("tolerance", tolerance))
     chosen = (np.arange(mdp.num_actions) == intended.policy[:, None]) & mdp.allowed
-    return Solution(intended.v, model.q(intended.v), (1 - epsilon) * chosen + epsilon * uniform(mdp), intended.error)
+    policy = (1 - epsilon) * chosen + epsilon * uniform(mdp)
+    # At epsilon 1 the action intended makes no difference, though the action taken does.
+    find_best = intended.best_actions.copy if epsilon < 1 else functools.partial(best_under, model, policy, intended.v)
+    return Solution(intended.v, model.q(intended.v), policy, intended.error, _find_best=find_best)
 
 
 def _fastest(mdp: MDP, model: Model, tolerance: float) -> Solution:
-    approximate = adaptive(model, tolerance) if model.gamma < 1 and mdp.num_states > _SMALL else None
-    return approximate or _exactly(mdp, model)
+    if model.gamma == 1 or mdp.num_states <= _SMALL:
+        return _exactly(mdp, model, Optimum.of(model))
+    found = adaptive(model, tolerance)
+    return found if isinstance(found, Solution) else _exactly(mdp, model, Optimum.of(model, found))
 
 
-def _exactly(mdp: MDP, model: Model, policy: np.ndarray | None = None, iterates: bool = False) -> Solution:
-    policies, values = zip(*collections.deque(exact_steps(model, policy), None if iterates else 1), strict=True)
-    for state in np.flatnonzero((mdp.start > 0) & np.isinf(values[-1]))[:1]:
-        raise NoFiniteValue(model.names.state(state))
-    history = (np.array(values), list(policies)) if iterates else (None, None)
-    return Solution(values[-1], model.q(values[-1]), policies[-1], 0.0, *history)
+def _exactly(mdp: MDP, model: Model, optimum: Optimum) -> Solution:
+    if model.gamma == 1:
+        require_computable(model.chain(optimum.policy), model.names.state)
+    if (doomed := (mdp.start > 0) & np.isinf(optimum.v)).any():
+        raise NoFiniteValue(model.names.state(doomed.argmax()))
+    return Solution(optimum.v, model.q(optimum.v), optimum.policy, _find_best=optimum.best.copy)
 
 
 def _sweeping(mdp: MDP, model: Model, v: ArrayLike, sweep: Callable[..., np.ndarray], **stop: Any) -> Solution:
     start = checked_values(mdp, checks.finite("v", v))
-    return iterate(model, start, best, sweep, lambda q: q.argmax(axis=1), lambda: _exactly(mdp, model), **stop)
+
+    def exact() -> Solution:
+        return _exactly(mdp, model, Optimum.of(model))
+
+    return iterate(model, start, best, sweep, lambda q: q.argmax(axis=1), exact, **stop)
 
 
 def _in_place(model: Model) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
@@ -128,8 +148,17 @@ def _backward_induction(model: Model, horizon: int, iterates: bool = False) -> S
         raise ValueError(f"A policy for each of {horizon:,} steps would take over 2 GB. Use a shorter horizon.")
     values = collections.deque([np.zeros(len(model.reward))], None if iterates else 1)
     policy = np.zeros((horizon, *model.reward.shape), np.int8)
+    best_with_no_horizon = functools.cache(lambda: Optimum.of(model).best)
     for step in reversed(range(horizon)):
-        q = model.q(values[-1])
+        q = model.q(later := values[-1])
         values.append(best(q))
-        policy[step, np.arange(len(q)), q.argmax(axis=1)] = 1
-    return Solution(values[-1], q, policy, iterates=np.array(values) if iterates else None)
+        choice, is_far = q, model.gamma ** (horizon - step) < _REMOTE
+        if is_far or step == 0:
+            tied = near_best(q, model.terms(later))
+            if is_far and len(contested(model, tied)):
+                # Rounding hides the remote rewards here, but the solution with no horizon heeds them.
+                narrowed = tied & best_with_no_horizon()
+                tied = np.where(narrowed.any(axis=1, keepdims=True), narrowed, tied)
+            choice = np.where(tied, q, -np.inf)
+        policy[step, np.arange(len(q)), choice.argmax(axis=1)] = 1
+    return Solution(values[-1], q, policy, iterates=np.array(values) if iterates else None, _find_best=tied.copy)

@@ -1,5 +1,6 @@
 """The values of a given policy."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.dp.iteration import iterate
 from jaxrl_tabular.dp.model import Model, mean_under
 from jaxrl_tabular.dp.operators import checked_values
-from jaxrl_tabular.dp.solution import Solution, require_defined
+from jaxrl_tabular.dp.solution import Solution, require_computable, require_defined
+from jaxrl_tabular.dp.ties import best_under, near_best
 from jaxrl_tabular.envs.mdp import MDP
 
 
@@ -28,8 +30,12 @@ def evaluate(mdp: MDP, policy: ArrayLike, *, horizon: int | None = None) -> Solu
     model = Model.of(mdp)
     if horizon is not None:
         return over_horizon(mdp, model, policy, checks.whole("horizon", horizon))
-    v = require_defined(model.chain(mdp.policy_probs(policy)).values(model.gamma), model.names.state)
-    return Solution(v, model.q(v), np.asarray(policy))
+    probs = mdp.policy_probs(policy)
+    chain = model.chain(probs)
+    if model.gamma == 1:
+        require_computable(chain, model.names.state)
+    v = require_defined(chain.values(model.gamma), model.names.state)
+    return Solution(v, model.q(v), np.asarray(policy), _find_best=functools.partial(best_under, model, probs, v))
 
 
 def over_horizon(mdp: MDP, model: Model, policy: Any, horizon: int) -> Solution:
@@ -37,9 +43,9 @@ def over_horizon(mdp: MDP, model: Model, policy: Any, horizon: int) -> Solution:
         raise ValueError(f"This policy is for {len(policy)} steps, but the horizon is {horizon}.")
     v, probs = np.zeros(mdp.num_states), None if np.ndim(policy) == 3 else mdp.policy_probs(policy)
     for step in reversed(range(horizon)):
-        q = model.q(v)
+        later, q = v, model.q(v)
         v = mean_under(mdp.policy_probs(policy[step]) if probs is None else probs, q)
-    return Solution(v, q, np.asarray(policy))
+    return Solution(v, q, np.asarray(policy), _find_best=near_best(q, model.terms(later)).copy)
 
 
 def iterative_evaluation(

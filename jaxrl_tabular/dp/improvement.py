@@ -1,51 +1,93 @@
 """Policy iteration with exact evaluation."""
 
+import collections
 import hashlib
 from collections.abc import Iterator
 
 import numpy as np
 
 from jaxrl_tabular.core.checks import NoFiniteValue
-from jaxrl_tabular.dp.model import Model, rounding
-from jaxrl_tabular.dp.undiscounted import SafeStart, with_exits
+from jaxrl_tabular.dp.chains import distance_to
+from jaxrl_tabular.dp.linear import UNDERFLOW
+from jaxrl_tabular.dp.model import Model, best
+from jaxrl_tabular.dp.ties import ROUNDING, near_best
+from jaxrl_tabular.dp.undiscounted import SafeStart, end_components, with_exits
+
+Steps = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
-def exact_steps(model: Model, policy: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Policy iteration: each policy with its values. The last is optimal."""
+def exact_steps(model: Model, policy: np.ndarray | None = None, lookahead: int = 0) -> Steps:
+    """Policy iteration: each policy with its values. The last is optimal.
+
+    Below gamma 1, each improvement may first make `lookahead` sweeps of value iteration.
+    """
     if model.gamma < 1:
-        yield from _until_stable(model, model.reward.argmax(axis=1) if policy is None else policy)
+        yield from _until_stable(model, model.reward.argmax(axis=1) if policy is None else policy, lookahead)
         return
+    for actions, v in _undiscounted_steps(model, policy):
+        yield actions, v
+    # Beside large values, a loop that gains little looks like a tie.
+    _refuse_endless_gain(model, near_best(model.q(v), 1000 * model.terms(v)))
+
+
+def _undiscounted_steps(model: Model, policy: np.ndarray | None) -> Steps:
     safe = SafeStart.of(model)
+    _refuse_endless_gain(model, model.reward >= 0)
     if not safe.viable.all():
-        # Raises if, among the states that cannot end, some gain forever.
-        list(_until_stable(with_exits(model), np.zeros(len(model.reward), int)))
+        _refuse_endless_gain(model, model.allowed)
     if policy is None and safe.idle.any():
         # Usually far nearer the answer than idling, from which news of a reward spreads one state for each solve.
         policy = safe.ending
     if policy is not None:
         for actions, v in _until_stable(model, policy):
             yield actions, v
-        if np.isfinite(v[safe.viable]).all() and (v[safe.idle] >= -rounding(v)).all():
+        noise = ROUNDING * model.chain(actions).magnitudes(v, 1.0)
+        if np.isfinite(v[safe.viable]).all() and (v >= -noise)[safe.idle].all():
             return
     yield from _until_stable(model, safe.actions)
 
 
-def _until_stable(model: Model, policy: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    seen, doubts, states = set(), 0, np.arange(len(model.reward))
-    magnitudes = model._replace(reward=np.where(model.allowed, abs(model.reward), 0))
+def _refuse_endless_gain(model: Model, usable: np.ndarray) -> None:
+    """Raises if a loop of usable actions gains on average. Only the rewards of such loops enter the sums."""
+    if not (usable & (model.reward > 0) & (model.ending == 0)).any():
+        return
+    looping = end_components(model, usable)
+    gaining = (looping & (model.reward > 0)).any(axis=1)
+    if not gaining.any():
+        return
+    if (model.reward[looping] >= 0).all():
+        endless = np.isfinite(distance_to(model.mixer(model.allowed) @ model.onward, gaining))
+        raise NoFiniteValue(model.names.state(endless.argmax()))
+    loops = with_exits(model._replace(reward=np.where(looping, model.reward, -np.inf)))
+    collections.deque(_until_stable(loops, np.zeros(len(looping), int)), 0)
+
+
+def _until_stable(model: Model, policy: np.ndarray, lookahead: int = 0) -> Steps:
+    seen, doubts = set(), 0
     while (name := hashlib.sha1(policy.astype(np.int32 if policy.ndim == 1 else float)).digest()) not in seen:
         seen.add(name)
         v = model.chain(policy).values(model.gamma)
-        for state in np.flatnonzero(v == np.inf)[:1]:
-            raise NoFiniteValue(model.names.state(state))
+        if (endless := v == np.inf).any():
+            raise NoFiniteValue(model.names.state(endless.argmax()))
         v[np.isnan(v)] = -np.inf
         yield policy, v
-        q, size = model.q(v), magnitudes.q(np.where(np.isfinite(v), abs(v), 0))
         kept = policy if policy.ndim == 1 else np.where(model.allowed, policy, -1).argmax(axis=1)
-        better = q.argmax(axis=1)
-        # An action is kept unless another is better beyond the rounding of their own terms, so that ties cannot cycle.
-        old, new, scale = q[states, kept], q[states, better], np.maximum(size[states, kept], size[states, better])
-        clearly = new > old + 1e-12 * scale
-        # A tiny gain adds up over a long horizon, so it is followed a few times. At gamma 1 it could lead into a loop.
-        doubts += not clearly.any()
-        policy = np.where(new > old + 1e-14 * scale if model.gamma < 1 and doubts <= 3 else clearly, better, kept)
+        policy = _improved(model, kept, v, ROUNDING)
+        if (policy == kept).all():
+            # A tiny gain adds up over a long horizon, so it is followed a few times. At gamma 1 it could lead into a
+            # loop.
+            doubts += 1
+            if model.gamma < 1 and doubts <= 3:
+                policy = _improved(model, kept, v, ROUNDING / 100)
+        elif lookahead:
+            for _ in range(lookahead):
+                v = best(model.q(v))
+            policy = _improved(model, policy, v, ROUNDING)
+
+
+def _improved(model: Model, policy: np.ndarray, v: np.ndarray, margin: float) -> np.ndarray:
+    """An action is kept unless another is better by that share of their own terms, so that ties cannot cycle."""
+    q, terms, states = model.q(v), model.terms(v), np.arange(len(v))
+    better = q.argmax(axis=1)
+    noise = margin * np.maximum(terms[states, policy], terms[states, better]) + UNDERFLOW
+    return np.where(q[states, better] > q[states, policy] + noise, better, policy)

@@ -1,13 +1,14 @@
 """Sweeping until the values are provably close to a fixed point."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.dp.model import Model
 from jaxrl_tabular.dp.solution import Solution
+from jaxrl_tabular.dp.ties import contested, near_best, within
 
 # If this many sweeps have not met the tolerance, the exact solution takes over.
 MAX_SWEEPS = 100_000
@@ -51,13 +52,13 @@ def iterate(
     """Repeat `sweep(v, q)`, where `backup(q)` is the operator whose fixed point is wanted.
 
     At gamma 1 no change between sweeps bounds the error, and sweeps can even settle on wrong values, so the
-    distance to the `exact` solution decides.
+    distance to the `exact` solution decides. That also decides among actions whose values are within the error.
     """
     tolerance = checks.positive("tolerance", tolerance)
     history = [v] if checks.flag("iterates", iterates) else []
 
-    def solution(v: np.ndarray, q: np.ndarray, policy: Any, error: float) -> Solution:
-        return Solution(v, q, policy, error, np.array(history) if iterates else None)
+    def solution(v: np.ndarray, q: np.ndarray, error: float, policy: np.ndarray, best: np.ndarray) -> Solution:
+        return Solution(v, q, policy, error, np.array(history) if iterates else None, _find_best=best.copy)
 
     def advance(v: np.ndarray, q: np.ndarray) -> np.ndarray:
         v = sweep(v, q)
@@ -67,7 +68,8 @@ def iterate(
     if sweeps is not None:
         for _ in range(checks.whole("sweeps", sweeps, 0)):
             v = advance(v, model.q(v))
-        return solution(v, model.q(v), policy_for(model.q(v)), np.inf)
+        q = model.q(v)
+        return solution(v, q, np.inf, policy_for(q), near_best(q, model.terms(v)))
 
     truth = exact() if model.gamma == 1 else None
     for _ in range(MAX_SWEEPS):
@@ -78,15 +80,19 @@ def iterate(
             bounds = Bounds.of(backed_up - v, model.gamma, can_end=True)
             if bounds.width <= tolerance:
                 history.extend([backed_up] * iterates)
-                return solution(backed_up, q, policy_for(q), bounds.width)
+                candidates = within(q, 2 * bounds.width)
+                if not len(contested(model, candidates)):
+                    return solution(backed_up, q, bounds.width, policy_for(q), candidates)
+                truth = exact()
+                return solution(backed_up, q, bounds.width, truth.policy, truth.best_actions)
         else:
             finite = np.isfinite(truth.v)
             if (error := np.max(abs(v - truth.v), where=finite, initial=0)) <= tolerance:
                 v = np.where(finite, v, truth.v)
-                return solution(v, model.q(v), truth.policy, float(error))
+                return solution(v, model.q(v), float(error), truth.policy, truth.best_actions)
         before, v = v, advance(v, q)
         if np.allclose(v, before, rtol=1e-15, atol=0):
             break
     truth = truth or exact()
     history.extend([truth.v] * iterates)
-    return solution(truth.v, truth.q, truth.policy, truth.error)
+    return solution(truth.v, truth.q, truth.error, truth.policy, truth.best_actions)

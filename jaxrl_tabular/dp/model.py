@@ -11,9 +11,12 @@ from jaxrl_tabular.dp.chains import Chain
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.names import Names
 
+# The share of its terms that rounding can leave of a short sum that should be 0.
+_CANCELLED = 2e-15
+
 
 class Model(NamedTuple):
-    """A terminal state, or one with no action, ends the episode at once for nothing.
+    """A state with no action ends the episode at once for nothing. The start distribution plays no part.
 
     Attributes:
         onward: `[S * A, S]`, sparse; the probability of going on to each state.
@@ -43,10 +46,11 @@ class Model(NamedTuple):
             return np.add.reduceat(table.probability * values, first[:-1]).reshape(allowed.shape)
 
         reward, ending, chances = expected(table.reward), np.zeros(allowed.shape), table.probability
+        # A fair bet must pay exactly nothing, or at gamma 1 a loop of them would gain or lose forever.
+        if reward[abs(reward) <= -2 * _CANCELLED * table.reward.min()].any():
+            reward = cancelled(reward, expected(abs(table.reward)))
         if table.terminated.any():
-            terminal, ending = mdp.terminal, expected(table.terminated)
-            reward[terminal], ending[terminal] = 0, 1
-            chances = np.where(table.terminated | np.repeat(terminal, table.counts.sum(axis=1)), 0, chances)
+            ending, chances = expected(table.terminated), np.where(table.terminated, 0, chances)
         onward = sparse.csr_array((chances, table.next_state, first), shape=(allowed.size, mdp.num_states))
         if chances is not table.probability:
             onward = onward.copy()
@@ -62,6 +66,21 @@ class Model(NamedTuple):
     def q(self, v: np.ndarray) -> np.ndarray:
         values = (self.onward @ (self.gamma * v)).reshape(self.reward.shape)
         return np.add(values, self.reward, out=values)
+
+    def terms(self, v: np.ndarray) -> np.ndarray:
+        """`[S, A]`, the sum of the sizes of the finite terms of `q(v)`."""
+        sizes = self._replace(reward=np.where(self.allowed, abs(self.reward), 0))
+        return sizes.q(np.where(np.isfinite(v), abs(v), 0))
+
+    def restricted(self, usable: np.ndarray) -> "Model":
+        """With only those actions, in each state that has one of them."""
+        return self._replace(reward=np.where(usable | ~usable.any(axis=1, keepdims=True), self.reward, -np.inf))
+
+    def part(self, inside: np.ndarray, v: np.ndarray) -> "Model":
+        """The problem of the states flagged `inside`. A step to another state ends the episode, and earns its `v`."""
+        outer, rows = np.where(inside, 0, v), self.onward[np.flatnonzero(np.repeat(inside, self.reward.shape[1]))]
+        ending = self.ending[inside] + (rows @ ~inside).reshape(-1, self.reward.shape[1])
+        return Model(rows[:, inside], ending, cancelled(self.q(outer), self.terms(outer))[inside], self.gamma)
 
     def chain(self, policy: np.ndarray) -> Chain:
         """For `[S]` actions, `[S, A]` probabilities, or `[B, S, A]` for several. A row of zeros ends the episode."""
@@ -113,6 +132,11 @@ def mean_under(policy: np.ndarray, q: np.ndarray) -> np.ndarray:
 def best(q: np.ndarray) -> np.ndarray:
     """Each row's maximum. NumPy reduces short rows slowly, so those go column by column."""
     return functools.reduce(np.maximum, q.T) if q.shape[1] <= 16 else q.max(axis=1)
+
+
+def cancelled(sums: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """With exactly 0 for each sum of which only the rounding of its terms is left."""
+    return np.where(abs(sums) <= _CANCELLED * terms, 0, sums)
 
 
 def rounding(values: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.dp.model import Model, best, mean_under
-from jaxrl_tabular.dp.solution import near_best
+from jaxrl_tabular.dp.ties import near_best
 from jaxrl_tabular.envs.mdp import MDP
 
 
@@ -31,10 +31,14 @@ def uniform(mdp: MDP) -> np.ndarray:
 
 def greedy(mdp: MDP, values: ArrayLike) -> np.ndarray:
     """The `[S, A]` probabilities of the greedy policy for `[S]` or `[S, A]` values (4.9). Ties share equally."""
-    q = np.asarray(values, np.float64) if np.shape(values) == mdp.allowed.shape else action_values(mdp, values)
+    if np.shape(values) == mdp.allowed.shape:
+        q, terms = np.asarray(values, np.float64), None
+    else:
+        model, v = Model.of(mdp), checked_values(mdp, values)
+        q, terms = model.q(v), model.terms(v)
     if np.isnan(q).any():
         raise ValueError("The values hold a NaN, so there is no greedy policy.")
-    chosen = near_best(np.where(mdp.allowed, q, -np.inf))
+    chosen = near_best(np.where(mdp.allowed, q, -np.inf), terms)
     return _shared(np.where(chosen.any(axis=1, keepdims=True), chosen, mdp.allowed))
 
 

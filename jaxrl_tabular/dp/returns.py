@@ -3,8 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxrl_tabular.dp.chains import Chain
 from jaxrl_tabular.dp.evaluation import over_horizon
 from jaxrl_tabular.dp.model import Model
+from jaxrl_tabular.dp.totals import totals
 from jaxrl_tabular.envs.env import SAFETY_CAP
 from jaxrl_tabular.envs.mdp import MDP
 
@@ -20,7 +22,7 @@ def expected_return(mdp: MDP, policy: ArrayLike) -> float:
     model, horizon = Model.of(mdp)._replace(gamma=1.0), mdp.time_limit or SAFETY_CAP
     if np.ndim(policy) == 3:
         return float(mdp.start @ over_horizon(mdp, model, policy, horizon).v)
-    return float(mdp.start @ model.chain(mdp.policy_probs(policy) * mdp.live[:, None]).totals(horizon))
+    return float(mdp.start @ totals(model.chain(mdp.policy_probs(policy) * mdp.live[:, None]), horizon))
 
 
 def start_values(mdp: MDP, choices: np.ndarray, discounted: bool) -> np.ndarray:
@@ -33,6 +35,15 @@ def start_values(mdp: MDP, choices: np.ndarray, discounted: bool) -> np.ndarray:
     values = []
     for batch in np.array_split(first, min(len(first), 1 + len(first) * states * min(states, 100) // 2**21)):
         chain = model.chain(choices[batch] / np.maximum(choices[batch].sum(axis=2, keepdims=True), 1))
-        v = chain.values(model.gamma) if discounted else chain.totals(mdp.time_limit or SAFETY_CAP)
+        v = _known_values(chain, model.gamma) if discounted else totals(chain, mdp.time_limit or SAFETY_CAP)
         values.append(v.reshape(len(batch), states)[:, start > 0] @ start[start > 0])
     return np.concatenate(values)[inverse]
+
+
+def _known_values(chain: Chain, gamma: float) -> np.ndarray:
+    """NaN where rounding would decide the value. An error would end a whole sweep for the sake of one policy."""
+    if gamma < 1 or not (lost := chain.lost_in_rounding()).any():
+        return chain.values(gamma)
+    if chain.blocks > 1:  # One singular block spoils the solve of all.
+        return np.concatenate([_known_values(chain.block(i), gamma) for i in range(chain.blocks)])
+    return np.where(lost, np.nan, chain.values(gamma))

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxrl_tabular.core.checks import NoFiniteValue
-from jaxrl_tabular.dp.model import best, rounding
+from jaxrl_tabular.dp.chains import LONGEST, Chain
+from jaxrl_tabular.dp.ties import near_best
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,19 +30,24 @@ class Solution:
     error: float = 0.0
     iterates: np.ndarray | None = None
     policy_iterates: list[np.ndarray] | None = None
+    # Finds the best actions from more than `q` shows.
+    _find_best: Callable[[], np.ndarray] | None = dataclasses.field(default=None, repr=False)
 
     @functools.cached_property
     def best_actions(self) -> np.ndarray:
-        """`[S, A]`, true for each action whose value is the highest, allowing for rounding and `error`."""
-        return near_best(self.q, 2 * self.error if np.isfinite(self.error) else 0)
-
-
-def near_best(q: np.ndarray, slack: float = 0.0) -> np.ndarray:
-    top = best(q)
-    return (q >= top[:, None] - slack - 1e-11 * abs(top[:, None]) - rounding(top) / 100) & (q > -np.inf)
+        """`[S, A]`, true for each action whose exact value is the highest, whatever the `error` of `q`."""
+        return near_best(self.q) if self._find_best is None else self._find_best()
 
 
 def require_defined(v: np.ndarray, name: Callable[[Any], str] = str) -> np.ndarray:
-    for state in np.flatnonzero(~(v < np.inf))[:1]:
-        raise NoFiniteValue(name(state))
+    if (undefined := ~(v < np.inf)).any():
+        raise NoFiniteValue(name(undefined.argmax()))
     return v
+
+
+def require_computable(chain: Chain, name: Callable[[Any], str]) -> None:
+    if (lost := chain.lost_in_rounding()).any():
+        raise ValueError(
+            f"From state {name(lost.argmax())} an episode takes over {LONGEST:.0e} steps on average, which is too "
+            "many for float64 to give its value at gamma 1. Use a gamma below 1, or pass horizon=."
+        )

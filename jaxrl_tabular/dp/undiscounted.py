@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from jaxrl_tabular.dp.chains import distance_to
 from jaxrl_tabular.dp.model import Model
@@ -44,6 +45,25 @@ class SafeStart(NamedTuple):
         return cls(actions, idle, viable, np.where(can_end, direct, actions))
 
 
+def toward(model: Model, usable: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """The usable action most likely to get nearer to a goal, by any route."""
+    distance = distance_to(model.mixer(model.allowed) @ model.onward, goals)
+    return np.where(usable, _progress(model, distance), -1).argmax(axis=1)
+
+
+def end_components(model: Model, usable: np.ndarray) -> np.ndarray:
+    """The usable actions that some policy of usable actions takes again and again, forever (de Alfaro, 1997)."""
+    usable, entries = usable & (model.ending == 0), model.onward.tocoo()
+    while True:
+        usable = _sustainable(model, usable)
+        graph = model.mixer(usable) @ model.onward
+        group = csgraph.connected_components(graph, connection="strong")[1]
+        leaving = entries.row[(group[entries.row // usable.shape[1]] != group[entries.col]) & (entries.data > 0)]
+        if not usable.ravel()[leaving].any():
+            return usable
+        usable.ravel()[leaving] = False
+
+
 def with_exits(model: Model) -> Model:
     """With a new first action that ends the episode for nothing."""
     pairs = np.arange(model.reward.size)
@@ -69,7 +89,11 @@ def _sustainable(model: Model, usable: np.ndarray) -> np.ndarray:
 def _toward_an_end(model: Model, usable: np.ndarray, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The usable action most likely to get nearer to an end or a goal, and the states from which one can."""
     distance = distance_to(model.mixer(usable) @ model.onward, goals | (usable & (model.ending > 0)).any(axis=1))
-    entries = model.onward.tocoo()
-    nearer = distance[entries.col] < distance[entries.row // usable.shape[1]]
-    progress = model.ending + np.bincount(entries.row, entries.data * nearer, usable.size).reshape(usable.shape)
-    return np.where(usable, progress, -1).argmax(axis=1), np.isfinite(distance)
+    return np.where(usable, model.ending + _progress(model, distance), -1).argmax(axis=1), np.isfinite(distance)
+
+
+def _progress(model: Model, distance: np.ndarray) -> np.ndarray:
+    """`[S, A]`, the probability of getting nearer."""
+    entries, shape = model.onward.tocoo(), model.reward.shape
+    nearer = distance[entries.col] < distance[entries.row // shape[1]]
+    return np.bincount(entries.row, entries.data * nearer, model.reward.size).reshape(shape)

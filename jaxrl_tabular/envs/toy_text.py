@@ -3,15 +3,21 @@
 import inspect
 from typing import Any
 
+import numpy as np
+
 from jaxrl_tabular.core import checks
+from jaxrl_tabular.envs.conformance import require_conforming
 from jaxrl_tabular.envs.gridworlds import cliff_walking
 from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.envs.outcomes import Outcomes
 from jaxrl_tabular.envs.recipes import Recipe
 
 
 def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP:
     """A Gymnasium task that has a transition table `P`, with its start distribution and time limit.
+
+    A task with a `reset` or `step` of its own is run against its table, and refused if they differ.
 
     Args:
         env_or_id: an id such as `"Taxi-v4"`, or an instance.
@@ -38,17 +44,19 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
         raise TypeError(f"{', '.join(options)} can be set with an id, not on an env that is already made.")
 
     task = env.unwrapped
+    name = task.spec.id if task.spec else type(task).__name__
     if isinstance(exported := getattr(task, "mdp", None), MDP):
         limits = filter(None, (exported.time_limit, _time_limit(env)))
-        return exported.replace(gamma=gamma, time_limit=min(limits, default=None))
-    name = task.spec.id if task.spec else type(task).__name__
+        return _checked(task, exported.replace(gamma=gamma, time_limit=min(limits, default=None)), name)
     if not hasattr(task, "P"):
         raise ValueError(f"{name} has no transition table (env.unwrapped.P). {_choices()}")
     if not hasattr(task, "initial_state_distrib"):
         raise ValueError(f"{name} has no initial_state_distrib. Use MDP(env.unwrapped.P, start=...).")
     if getattr(task, "fickle_passenger", False):
         raise ValueError("Taxi's transition table leaves out the fickle passenger. Set fickle_passenger=False.")
-    mdp = MDP(task.P, start=task.initial_state_distrib, gamma=gamma, time_limit=_time_limit(env), layout=_layout(task))
+    settings = {"start": task.initial_state_distrib, "gamma": gamma, "time_limit": _time_limit(env)}
+    listed = _checked(task, MDP(task.P, **settings), name)
+    mdp = MDP(_with_ends(listed), **settings, layout=_layout(task))
     if not isinstance(env_or_id, str):
         return mdp
     parameters = inspect.signature(type(task)).parameters.values()
@@ -88,6 +96,38 @@ def import_gymnasium() -> Any:
     return gymnasium
 
 
+def _checked(task: Any, mdp: MDP, name: str) -> MDP:
+    """Refused unless the task's spaces, `reset` and `step` agree with the table."""
+    from gymnasium.envs import toy_text
+    from gymnasium.spaces import Discrete
+
+    from jaxrl_tabular.envs.exported import TabularEnv
+
+    for kind, size in (("observation_space", mdp.num_states), ("action_space", mdp.num_actions)):
+        space = getattr(task, kind, None)
+        if not isinstance(space, Discrete) or (space.start, space.n) != (0, size):
+            raise ValueError(f"The {kind} of {name} is {space}, but its transition table needs Discrete({size}).")
+    # These draw straight from the table.
+    if not _acts_as(task, (toy_text.FrozenLakeEnv, toy_text.CliffWalkingEnv, toy_text.TaxiEnv, TabularEnv)):
+        require_conforming(task, mdp, name)
+    return mdp
+
+
+def _acts_as(env: Any, classes: tuple[type, ...]) -> bool:
+    """Whether its `reset` and `step` are those of one of the classes, which a subclass or a patch may have replaced."""
+    own = [getattr(method, "__func__", None) for method in (env.reset, env.step)]
+    return any(isinstance(env, cls) and own == [cls.reset, cls.step] for cls in classes)  # type: ignore[attr-defined]
+
+
+def _with_ends(mdp: MDP) -> Outcomes:
+    """Gymnasium lists moves out of terminal states, which no episode makes. Without them, those states are worth 0."""
+    table, ends = mdp.outcomes, mdp.terminal
+    pair = table.pair
+    kept = np.flatnonzero((mdp.allowed & ~ends[:, None]).ravel()[pair])
+    columns = (column[kept] for column in table[1:] if column is not None)
+    return Outcomes.from_pairs(pair[kept], *columns, shape=table.counts.shape, ends=ends)
+
+
 def _layout(task: Any) -> Layout | None:
     kind = type(task).__name__
     if kind == "FrozenLakeEnv":
@@ -114,9 +154,9 @@ def _time_limit(env: Any) -> int | None:
     )
     limits = []
     while env is not env.unwrapped:
-        if isinstance(env, wrappers.TimeLimit):
+        if _acts_as(env, (wrappers.TimeLimit,)):
             limits.append(env._max_episode_steps)
-        elif not isinstance(env, passive):
+        elif not _acts_as(env, passive):
             raise ValueError(f"The transition table does not show what {type(env).__name__} does. Remove that wrapper.")
         env = env.env
     return min(limits, default=None)

@@ -1,0 +1,102 @@
+"""Solving v = reward + matrix v, with each value accurate beside its own terms, however small those are."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+# Up to this many states, a sparse LU factorization is quick however much it fills in.
+DIRECT = 1000
+# Nor can it fill in much where all steps stay within this many states of their own, or lead to one of as many hubs.
+_BAND = 16
+# Up to this many states, it is quicker than iteration on a grid too.
+_DIRECT_ON_A_GRID = 200_000
+# Below this, float64 begins to lose digits.
+UNDERFLOW = 1e-290
+
+
+def fixed_point(matrix: Any, reward: np.ndarray, direct: bool, *, substochastic: bool = True) -> np.ndarray:
+    """Krylov iteration is quick where states mix well, and there LU would fill in. Where they do not, LU stays sparse.
+
+    Gives NaN if rounding has made the system singular.
+    """
+    if not (direct or factors_stay_sparse(matrix)):
+        # Each round gains eight digits, and tiny values need many. A large grid is better factorized by then.
+        v = _refined(matrix, reward, rounds=3 if _is_grid(matrix) else 40)
+        if v is not None:
+            return v
+    return factorized(matrix, substochastic=substochastic)(reward)
+
+
+def factorized(matrix: Any, *, substochastic: bool = True) -> Callable[[np.ndarray], np.ndarray]:
+    """The function from rewards to their fixed point."""
+    system = sparse.csc_array(sparse.eye_array(matrix.shape[0]) - matrix)
+    try:
+        # With pivots on the diagonal, elimination never takes a tiny value as the difference of two large ones.
+        return linalg.splu(system, diag_pivot_thresh=0 if substochastic else 1).solve
+    except RuntimeError:
+        return lambda reward: np.full(len(reward), np.nan)
+
+
+def factors_stay_sparse(matrix: Any) -> bool:
+    size = matrix.shape[0]
+    return size <= DIRECT or (_is_grid(matrix) if size <= _DIRECT_ON_A_GRID else _is_banded(matrix, _BAND))
+
+
+def dot(x: np.ndarray, y: np.ndarray) -> float:
+    """Not BLAS, whose sums depend on its threads, and whose threads wait for each other when the cores are busy."""
+    return np.einsum("i,i", x, y)
+
+
+def _is_grid(matrix: Any) -> bool:
+    return _is_banded(matrix, 2 * np.sqrt(matrix.shape[0]))
+
+
+def _is_banded(matrix: Any, width: float) -> bool:
+    entries = matrix.tocoo()
+    return bool(np.count_nonzero(np.bincount(entries.col[abs(entries.col - entries.row) > width])) <= _BAND)
+
+
+def _refined(matrix: Any, reward: np.ndarray, rounds: int) -> np.ndarray | None:
+    """Corrects the values until each equation holds to the rounding of its own terms, or gives up."""
+    system, weights = sparse.eye_array(len(reward), format="csr") - matrix, abs(matrix)
+    v = np.zeros(len(reward))
+    for remaining in reversed(range(rounds + 1)):
+        residual, terms = reward - system @ v, abs(reward) + weights @ abs(v) + abs(v) + UNDERFLOW
+        if (abs(residual) <= 1e-14 * terms).all():
+            return v
+        if not remaining:
+            break
+        # The rounding of large values would drown what is still wrong with the small ones.
+        residual[abs(residual) <= 1e-15 * terms] = 0
+        size = abs(residual).max()
+        with np.errstate(all="ignore"):
+            correction = _bicgstab(system, residual / size)
+            if not abs(residual / size - system @ correction).max() < 0.01:
+                break
+        v += size * correction
+    return None
+
+
+def _bicgstab(system: Any, target: np.ndarray) -> np.ndarray:
+    """Eight digits of the solution (van der Vorst, 1992). SciPy's version takes its products from BLAS."""
+    # The usual shadow, the target itself, breaks down at once where few states have a reward.
+    shadow = np.random.default_rng(0).random(len(target))
+    x, residual, direction = np.zeros(len(target)), target, target
+    rho, enough = dot(shadow, target), 1e-16 * dot(target, target)
+    for _ in range(300):
+        moved = system @ direction
+        alpha = rho / dot(shadow, moved)
+        x, residual = x + alpha * direction, residual - alpha * moved
+        if not dot(residual, residual) > enough:
+            break
+        smoothed = system @ residual
+        omega = dot(smoothed, residual) / dot(smoothed, smoothed)
+        x, residual = x + omega * residual, residual - omega * smoothed
+        if not dot(residual, residual) > enough:
+            break
+        previous, rho = rho, dot(shadow, residual)
+        direction = residual + rho / previous * alpha / omega * (direction - omega * moved)
+    return x
