@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,6 +13,9 @@ from jax.typing import ArrayLike
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.envs.custom import CustomEnv
+
+# How many episodes an import plays to check an env, and for how many steps at most.
+_EPISODES, _STEPS = 16, 2000
 
 
 class Gymnax(CustomEnv):
@@ -22,12 +26,23 @@ class Gymnax(CustomEnv):
     params: Any
 
     def reset(self, key: Array) -> Any:
-        return self._numbered(*self.wrapped.reset_env(key, self.params))
+        if _is_bare(self.wrapped):
+            return self._numbered(*self.wrapped.reset_env(key, self.params))
+        return self._numbered(*self.wrapped.reset(key, self._limited_params))
 
     def step(self, key: Array, state: Any, action: ArrayLike) -> Any:
-        # Not gymnax's `step`, which resets, and so would hide the state that a truncated episode ends in.
-        observation, state, reward, terminated, _ = self.wrapped.step_env(key, state[1], action, self.params)
+        if _is_bare(self.wrapped):
+            # Its `step` would only add a reset, which is worked out at every step.
+            observation, state, reward, terminated, _ = self.wrapped.step_env(key, state[1], action, self.params)
+        else:
+            _, state, reward, terminated, _, info = self.wrapped.step(key, state[1], action, self._limited_params)
+            observation = info["final_observation"]
         return self._numbered(observation, state), jnp.reshape(reward, ()), jnp.reshape(terminated, ())
+
+    @property
+    def _limited_params(self) -> Any:
+        """With which gymnax's `step` begins a new episode only when a run does."""
+        return self.params.replace(max_steps_in_episode=self.time_limit or np.iinfo(np.int32).max)
 
     def observe(self, state: Any) -> Array:
         return state[0]
@@ -57,7 +72,7 @@ def from_gymnax(
     index: Callable[[Any], Any] | None = None,
     num_states: int | None = None,
 ) -> Gymnax:
-    """A gymnax environment with discrete actions, and its time limit. It has no transition table.
+    """A gymnax environment with discrete actions, its wrappers and its time limit. It has no transition table.
 
     Args:
         index, num_states: for observations that are not discrete, a JAX function from one to a number below
@@ -74,7 +89,7 @@ def from_gymnax(
         raise ValueError(f"The actions of {env.name} are not discrete.")
     if (index is None) != (num_states is None) or (index is None and not hasattr(observations, "n")):
         raise ValueError(f"For {env.name}, give index=, a function from an observation to an integer, and num_states=.")
-    return Gymnax(
+    imported = Gymnax(
         wrapped=env,
         index=index,
         params=params,
@@ -83,3 +98,51 @@ def from_gymnax(
         num_actions=actions.n,
         time_limit=np.asarray(params.max_steps_in_episode).item(),
     )
+    _require_conforming(imported)
+    return imported
+
+
+def _is_bare(env: Any) -> bool:
+    """Whether its `reset` and `step` are gymnax's own. A wrapper passes `step_env` on to the env inside it."""
+    from gymnax.environments.environment import Environment
+
+    return all(
+        name not in vars(env) and getattr(type(env), name, None) is getattr(Environment, name)
+        for name in ("reset", "step")
+    )
+
+
+def _require_conforming(imported: Gymnax) -> None:
+    """Plays random episodes with the env's own `step`, to find what a run would not reproduce."""
+    env, params, limit = imported.wrapped, imported.params, imported.time_limit or np.inf
+
+    def step(carry: Any, key: Array) -> Any:
+        (state, length), (action_key, step_key) = carry, jax.random.split(key)
+        action = jax.random.randint(action_key, (), 0, imported.num_actions)
+        observation, state, _, terminated, truncated, info = env.step(step_key, state, action, params)
+        if "final_observation" not in info:
+            raise ValueError(f"The step of {env.name} must give info['final_observation'], as gymnax's own does.")
+        seen, final = (imported._numbered(x, None)[0] for x in (observation, info["final_observation"]))
+        done = jnp.reshape(terminated | truncated, ())
+        faults = ~done & (seen != final), jnp.logical_not(terminated) & (truncated != (length >= limit))
+        return (state, jnp.where(done, 1, length + 1)), faults
+
+    def play(key: Array) -> Any:
+        keys = jax.random.split(key, int(min(2 * limit, _STEPS)) + 1)
+        # After one step, the state has the types that it keeps.
+        carry, first = step((env.reset(keys[0], params)[1], jnp.ones((), int)), keys[1])
+        return jax.tree.map(lambda x, y: x.any() | y.any(), first, jax.lax.scan(step, carry, keys[2:])[1])
+
+    with jax.core.eval_context():  # The import may be made inside a user's jit.
+        keys = jax.random.split(jax.random.key(0), _EPISODES)
+        other_observation, other_truncation = (x.any() for x in jax.jit(jax.vmap(play))(keys))
+    if other_observation:
+        raise ValueError(
+            f"The step of {env.name} changes the observation but not info['final_observation'], so the state that an "
+            "episode ends in is not known. Change both."
+        )
+    if other_truncation:
+        raise ValueError(
+            f"{env.name} does not truncate its episodes after max_steps_in_episode steps, but by a rule of its own. A "
+            "run can only cut them off at a time limit."
+        )
