@@ -12,7 +12,9 @@ from jaxrl_tabular.envs.mdp import MDP
 class TabularEnv(gymnasium.Env):
     """Samples in NumPy, from Gymnasium's own generator, so a step waits for no JAX call."""
 
-    def __init__(self, mdp: MDP) -> None:
+    def __init__(self, mdp: MDP, render_mode: str | None = None) -> None:
+        if render_mode is not None:
+            raise ValueError(f"An MDP does not render, so render_mode must be None, got {render_mode!r}.")
         self.mdp, self._table, self._allowed = mdp, mdp.outcomes, mdp.allowed
         self._first = np.append(0, np.cumsum(self._table.counts))
         self._starts = np.cumsum(mdp.start)

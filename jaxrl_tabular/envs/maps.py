@@ -38,8 +38,8 @@ def gridworld(
         text_map: the text, or a list of its rows. `.` or `F` is floor and `#` a wall. Episodes start on any `S`, or
             else anywhere on the floor, and end in a goal, `G`. There are two hazards: a hole, `H`, ends the episode,
             and a cliff, `C`, leads back to the start.
-        step_reward, goal_reward, hazard_reward: a move pays one of them, by the cell that it lands on. The defaults
-            are Russell and Norvig's. With free steps, a learner that has met a hazard may hide from it forever.
+        step_reward, goal_reward, hazard_reward: a move pays one of them, by the cell that it lands on. With free
+            steps, a learner that has met a hazard may hide from it forever.
         slip: the chance of going to one side instead; with `slip_backward`, in any of the other three directions.
         wind: how many cells upward a move is blown, for each column that it may leave. Walls stop the wind.
         noise: the standard deviation of Gaussian noise on each reward.

@@ -70,6 +70,16 @@ class Outcomes(NamedTuple):
         """For each outcome, `state * A + action`."""
         return np.repeat(np.arange(self.counts.size, dtype=np.int32), self.counts.ravel())
 
+    def traps(self, allowed: np.ndarray) -> np.ndarray:
+        """`[S]`, true for the states that can be entered from another, and then neither left nor ended in."""
+        pair, size = self.pair, len(allowed)
+        state, possible = pair // allowed.shape[1], (self.probability > 0) & allowed.ravel()[pair]
+        moves = possible & (self.next_state != state)
+        entered, escaped = np.zeros((2, size), bool)
+        entered[self.next_state[moves & ~self.terminated]] = True
+        escaped[state[moves | (possible & self.terminated)]] = True
+        return entered & ~escaped
+
     def cleaned(self, allowed: np.ndarray, names: Names) -> "Outcomes":
         """Checked, without impossible outcomes, and with each pair's probabilities summing to one.
 

@@ -44,9 +44,8 @@ def test_random_maps_agree_with_a_walk_by_hand(seed):
     assert mdp.start[start] == 1
 
 
-def test_the_defaults_give_russell_and_norvigs_values():
-    # Their third edition also charges for the step that ends the episode.
-    v = jt.dp.solve(gridworld(["...G", ".#.H", "S..."], slip=0.2)).v - 0.04
+def test_russell_and_norvigs_world_also_charges_for_the_last_step():
+    v = jt.dp.solve(gridworld(["...G", ".#.H", "S..."], slip=0.2, goal_reward=0.96, hazard_reward=-1.04)).v
     np.testing.assert_allclose(v[[0, 1, 2, 8, 11]], [0.812, 0.868, 0.918, 0.705, 0.388], atol=5e-4)
 
 

@@ -203,6 +203,20 @@ def test_the_exported_env_earns_the_exact_return():
     np.testing.assert_array_equal(dense(back)[0], dense(mdp)[0])
 
 
+def test_gymnasium_makes_the_exported_env_from_its_spec():
+    spec = jt.to_gymnasium(jt.envs.cliff_walking()).spec
+    assert gymnasium.make(spec, render_mode=None).reset(seed=0)[0] == 36
+    with pytest.raises(ValueError, match="does not render"), warnings.catch_warnings(action="ignore"):
+        gymnasium.make(spec, render_mode="human")
+
+
+def test_a_trap_is_a_state_that_is_entered_and_neither_left_nor_ended_in():
+    stay, move, end = np.eye(4), np.eye(4)[[1, 2, 2, 3]], jt.envs.cliff_walking()
+    mdp = jt.from_arrays([stay, move], np.zeros(4))
+    assert mdp.outcomes.traps(mdp.allowed).tolist() == [False, False, True, False]
+    assert not end.outcomes.traps(end.allowed).any()
+
+
 def test_the_exported_env_adds_the_noise():
     env = jt.to_gymnasium(jt.MDP([[[(1.0, 0, 3.0, False, 2.0)]]]))
     env.reset(seed=0)
