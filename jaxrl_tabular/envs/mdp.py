@@ -166,6 +166,16 @@ class MDP(Env):
         """The same problem with another start state, or `[S]` probabilities."""
         return self._with(**self._start_fields(start), _recipe=self._recipe_after("starting_at", {"start": start}))
 
+    def check_length(self, unit: str) -> None:
+        if unit != "episode" or self.time_limit is not None or checks.is_traced(self):
+            return
+        traps = self.outcomes.traps(self.allowed)
+        if traps.any() and (traps := traps & self.live).any():
+            raise ValueError(
+                f"An episode that enters state {self._names.state(traps.argmax())} never leaves it and never ends. "
+                "Make it terminal, with terminal= in from_arrays, or give steps= or a time_limit."
+            )
+
     def exploring_starts(self) -> np.ndarray:
         if checks.is_traced(self):
             raise TypeError("Exploring starts are worked out before the run, so close over the env; do not trace it.")
