@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
+import numpy as np
 
 from jaxrl_tabular.core import checks
 
@@ -34,7 +36,11 @@ class Pytree:
     """Subclasses become frozen, keyword-only dataclasses whose fields are leaves unless static.
 
     Without a `field`, a `float` or `int` is checked and can be swept, and a `bool` or `str` is static.
+    Two are equal if they have the same class, static fields and leaves.
     """
+
+    # The hash is kept out of `vars`, which copies inherit.
+    __slots__ = ("__dict__", "__weakref__", "_hash")
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field]]
     _generated_init: ClassVar[bool]
@@ -50,19 +56,44 @@ class Pytree:
         static = [f.name for f in fields if f.metadata.get("static")]
         # Kept on the class, because cloudpickle makes a class empty and then fills it in.
         cls._field_names = static, [f.name for f in fields if f.name not in static]
+        jax.tree_util.register_pytree_with_keys(cls, cls._flatten_with_keys, cls._unflatten, cls._flatten)
 
-        def flatten(tree: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
-            static, dynamic = cls._field_names
-            value_of = tree.__getattribute__
-            return list(map(value_of, dynamic)), tuple(map(value_of, static))
+    def _flatten(self) -> tuple[list[Any], Any]:
+        static, dynamic = self._field_names
+        value_of = self.__getattribute__
+        return list(map(value_of, dynamic)), tuple(map(value_of, static))
 
-        def unflatten(constants: tuple[Any, ...], leaves: Iterable[Any]) -> Pytree:
-            # JAX rebuilds trees around placeholders, so this must not run the checks.
-            tree, (static, dynamic) = object.__new__(cls), cls._field_names
-            vars(tree).update(zip(static + dynamic, (*constants, *leaves), strict=True))
-            return tree
+    def _flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        children, constants = self._flatten()
+        return list(zip(map(jax.tree_util.GetAttrKey, self._field_names[1]), children, strict=True)), constants
 
-        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+    @classmethod
+    def _unflatten(cls, constants: Any, children: Iterable[Any]) -> Self:
+        # JAX rebuilds trees around placeholders, so this must not run the checks.
+        tree, (static, dynamic) = object.__new__(cls), cls._field_names
+        vars(tree).update(zip(static + dynamic, (*constants, *children), strict=True))
+        return tree
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        if other is self:
+            return True
+        (ours, structure), (theirs, other_structure) = jax.tree.flatten(self), jax.tree.flatten(other)
+        return other_structure == structure and all(  # type: ignore[operator]
+            x is y or _value(x, np.ndarray.tobytes) == _value(y, np.ndarray.tobytes)
+            for x, y in zip(ours, theirs, strict=True)
+        )
+
+    def __hash__(self) -> int:
+        if not hasattr(self, "_hash"):
+            sizes = (x for name in self._field_names[0] if isinstance(x := getattr(self, name), int))
+            leaves = (_value(leaf, zlib.crc32) for leaf in jax.tree.leaves(self))
+            object.__setattr__(self, "_hash", hash((type(self), *sizes, *leaves)))
+        return self._hash  # type: ignore[attr-defined]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def __new__(cls, *_: Any, **settings: Any) -> Self:
         # Python's own message for a misspelt keyword suggests nothing before 3.13.
@@ -93,6 +124,18 @@ class Pytree:
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **fields)
         return changed
+
+
+def _value(leaf: Any, contents: Callable[[Any], Hashable]) -> Hashable:
+    """What a leaf is compared by. A tracer has no value yet, and equals only itself."""
+    if isinstance(leaf, jax.core.Tracer):
+        return id(leaf)
+    if not hasattr(leaf, "__array__"):
+        return leaf
+    if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        leaf = jax.random.key_data(leaf)
+    array = np.asarray(leaf, order="C")
+    return (array.dtype, array.shape, contents(array)) if array.ndim else array.item()
 
 
 def _declare_fields(cls: type[Pytree]) -> None:

@@ -1,7 +1,8 @@
 """What the engine asks of a problem."""
 
 import abc
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,8 @@ from jaxrl_tabular.envs.recipes import Rebuildable
 
 # Ends an episode that has no time limit. A random walk on the cliff grid averages 6,500 steps.
 SAFETY_CAP = 2**20
+# What an env holds for people to read. It is part of the tree's structure, as static fields are.
+_LABELS = ("state_names", "action_names", "_layout")
 
 
 class Step(NamedTuple):
@@ -50,9 +53,27 @@ class Env(Rebuildable, abc.ABC):
     num_actions: int = field(static=True, check=checks.whole)
     time_limit: int | None = field(default=None, static=True, check=checks.whole)
 
-    # Labels for results and plots, or `None` for numbers. They are no fields, so they never cause a compilation.
+    # Labels for results and plots, or `None` for numbers.
     state_names: ClassVar[Any] = None
     action_names: ClassVar[Any] = None
+
+    def _flatten(self) -> tuple[list[Any], Any]:
+        children, constants = super()._flatten()
+        return children, (constants, tuple(map(vars(self).get, _LABELS)))
+
+    @classmethod
+    def _unflatten(cls, constants: Any, children: Iterable[Any]) -> Self:
+        others, labels = constants
+        env = super()._unflatten(others, children)
+        vars(env).update((name, x) for name, x in zip(_LABELS, labels, strict=True) if x is not None)
+        return env
+
+    def _unlabelled(self) -> Self:
+        """Without its names, layout and builder, so that problems that differ only in those share compiled code."""
+        env = self._with()
+        for name in (*_LABELS, "_recipe", "_carried"):
+            vars(env).pop(name, None)
+        return env
 
     @property
     def _names(self) -> Names:

@@ -35,7 +35,6 @@ class MDP(Env):
     MDP(num_states=1, num_actions=1, gamma=0.9, time_limit=None)
     """
 
-    # Like the names, it is no field, so it never causes a compilation.
     _layout: ClassVar[Layout | None] = None
 
     mask: Any

@@ -4,7 +4,8 @@ The padding is outcomes of probability 0. A variant that would make no draw by i
 was, so a seed gives the same run with the padding and without.
 """
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import jax
@@ -14,22 +15,31 @@ from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.lotteries import Lotteries
 from jaxrl_tabular.envs.mdp import MDP
 
+_tables_of = operator.attrgetter(
+    *("mask", "_transitions", "_probability", "_next_state", "_reward", "_reward_std", "_terminated"),
+    *("_starts", "_start_state", "_start_probability"),
+)
+
 
 def to_one_shape(envs: Sequence[Env]) -> list[Env]:
     """The same problems. The MDPs among them that have as many states and actions also have tables of one shape."""
     # Variants that differ only in gamma share their tables, and must go on doing so.
-    groups: dict[tuple[int, int], dict[Lotteries, MDP]] = {}
+    groups: dict[tuple[int, int], dict[Hashable, MDP]] = {}
     for env in envs:
         if isinstance(env, MDP):
-            groups.setdefault((env.num_states, env.num_actions), {})[env._transitions] = env
-    padded: dict[Lotteries, dict[str, Any]] = {}
+            groups.setdefault((env.num_states, env.num_actions), {})[tables_identity(env)] = env
+    padded: dict[Hashable, dict[str, Any]] = {}
     for group in groups.values():
         if len(set(map(_shape, group.values()))) > 1:
             padded |= zip(group, _padded_fields(list(group.values())), strict=True)
-    return [
-        env._with(**padded[env._transitions]) if isinstance(env, MDP) and env._transitions in padded else env
-        for env in envs
-    ]
+    if not padded:
+        return list(envs)
+    return [env._with(**padded.get(tables_identity(env), {})) if isinstance(env, MDP) else env for env in envs]
+
+
+def tables_identity(mdp: MDP) -> Hashable:
+    """Equal for MDPs that hold the very same tables, of their starts too, for as long as they live."""
+    return tuple(map(id, _tables_of(mdp)))
 
 
 def _shape(mdp: MDP) -> tuple[Any, ...]:

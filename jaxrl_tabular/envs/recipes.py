@@ -3,9 +3,10 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar
 
+import jax
 import numpy as np
 
 from jaxrl_tabular.core import checks
@@ -35,10 +36,63 @@ class Recipe(NamedTuple):
         return env
 
 
-class Rebuildable(Pytree):
-    """Its settings are its own and its builder's. The recipe is no field, so it never causes a compilation."""
+class _CarriedRecipe:
+    """A recipe in a tree's structure, with the children that it built.
 
-    _recipe: ClassVar[Recipe | None] = None
+    All are equal, so that envs that were built with other numbers share their compiled code, and can be stacked.
+    """
+
+    def __init__(self, recipe: Recipe | None, children: list[Any]) -> None:
+        self.recipe, self.children = recipe, children
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _CarriedRecipe)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __repr__(self) -> str:
+        return "recipe"
+
+    def builds(self, children: list[Any]) -> bool:
+        """If the numbers have changed on the way, building anew would silently undo that."""
+        old, new = jax.tree.leaves(self.children), jax.tree.leaves(children)
+        return len(old) == len(new) and all(map(_same_numbers, old, new))
+
+
+def _same_numbers(old: Any, new: Any) -> bool:
+    if new is old:
+        return True
+    if checks.is_traced(old, new) or not isinstance(new, jax.Array | np.ndarray | np.generic | int | float):
+        return False
+    # JAX rounds float64 on the way to a device.
+    rounded = isinstance(new, jax.Array) and new.dtype == np.float32
+    return np.array_equal(np.asarray(old, np.float32) if rounded else old, new)
+
+
+_NO_RECIPE = _CarriedRecipe(None, [])
+
+
+class Rebuildable(Pytree):
+    """Its settings are its own and its builder's. The recipe never causes a compilation, and equality ignores it."""
+
+    _carried: ClassVar[_CarriedRecipe] = _NO_RECIPE
+
+    @functools.cached_property
+    def _recipe(self) -> Recipe | None:
+        """Set by a builder. After a round trip, the one that was carried along, if it still builds this."""
+        return self._carried.recipe if self._carried.recipe and self._carried.builds(self._flatten()[0]) else None
+
+    def _flatten(self) -> tuple[list[Any], Any]:
+        children, constants = super()._flatten()
+        carried = _CarriedRecipe(self._recipe, children) if "_recipe" in vars(self) else self._carried
+        return children, (constants, carried if carried.recipe else _NO_RECIPE)
+
+    @classmethod
+    def _unflatten(cls, constants: Any, children: Iterable[Any]) -> Self:
+        tree = super()._unflatten(constants[0], children)
+        vars(tree)["_carried"] = constants[1]
+        return tree
 
     def settings(self) -> dict[str, Any]:
         return self._own_settings() | builder_settings(self)
