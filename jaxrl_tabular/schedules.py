@@ -5,7 +5,6 @@ updates of the entry that it moves, and a policy's parameter the earlier steps t
 """
 
 import abc
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -108,12 +107,18 @@ class ByStep(Schedule):
     """A function of the number of steps taken, such as an optax schedule."""
 
     function: Callable[[Array], Any] = field(static=True, kw_only=False)
+    # Kept, so that a grid does not evaluate the function again for each cell.
+    _landmarks: Any = field(default=(), static=True, init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["_landmarks"] = _at_powers_of_two(self.function)
 
     def at(self, count: Count, dtype: DTypeLike) -> Array:
         return jnp.asarray(self.function(count.to_int32()), dtype)
 
     def landmarks(self) -> dict[str, Any]:
-        return _at_powers_of_two(self.function)
+        return dict(self._landmarks)
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -133,14 +138,13 @@ class Traced(Schedule):
 
 
 def _by_step(function: Callable[[Array], Any]) -> Schedule:
-    if _at_powers_of_two(function):
-        return ByStep(function)
+    if (schedule := ByStep(function)).landmarks():
+        return schedule
     closed = jax.make_jaxpr(function)(np.int32(0))
     return Traced(jaxpr=closed.jaxpr, constants=list(closed.consts))
 
 
-@functools.lru_cache(64)
-def _at_powers_of_two(function: Callable[[Array], Any]) -> dict[str, Any]:
+def _at_powers_of_two(function: Callable[[Array], Any]) -> tuple[tuple[str, float], ...]:
     steps = np.array([0, *2 ** np.arange(31)], np.int32)
     try:
         with jax.ensure_compile_time_eval():
@@ -148,8 +152,8 @@ def _at_powers_of_two(function: Callable[[Array], Any]) -> dict[str, Any]:
     except jax.errors.JAXTypeError as error:
         raise TypeError("A schedule is compiled, so write it with jax.numpy: jnp.where in place of if.") from error
     if checks.is_traced(values):
-        return {}
-    return {f"at step {step}": value for step, value in zip(steps, np.asarray(values), strict=True)}
+        return ()
+    return tuple((f"at step {step}", value) for step, value in zip(steps, values.tolist(), strict=True))
 
 
 def within(low: float, high: float) -> Callable[[str, Any], Any]:

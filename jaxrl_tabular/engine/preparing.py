@@ -2,23 +2,32 @@
 
 import numpy as np
 
+from jaxrl_tabular.engine.fingerprint import Fingerprints, fingerprint
 from jaxrl_tabular.engine.generative import Generative
 from jaxrl_tabular.engine.job import Job
 
 
-def prepared(job: Job, *, checked: bool = False) -> Job:
-    """Checked as a whole, with the places that its episodes start from and the exact answers that its metrics need.
+def prepared(job: Job, *, checked: bool = False, fingerprints: Fingerprints | None = None) -> Job:
+    """Checked as a whole, with its episodes' starts, the exact answers that its metrics need, and its `code`.
 
-    `checked` says that the agent is already known to fit the env.
+    Args:
+        checked: whether the agent is already known to fit the env.
+        fingerprints: one dict for all the jobs of a grid, so that those that differ only in numbers are traced once.
     """
     env = job.env
     if not checked:
         job.agent.check(env)
     agent = job.agent.prepared(env)
-    job = job._with(agent=agent, gauges=job.gauges and job.gauges.prepared(env, agent))
-    if agent.samples_every_pair:
+    job = _with_starts(job._with(agent=agent, gauges=job.gauges and job.gauges.prepared(env, agent)))
+    code = fingerprint(job, {} if fingerprints is None else fingerprints)
+    return job._with(code=code) if code else job
+
+
+def _with_starts(job: Job) -> Job:
+    env = job.env
+    if job.agent.samples_every_pair:
         states = env.exploring_starts()
         row, action = np.nonzero(env.allowed[states])
         return Generative(**vars(job))._with(starts=np.stack([states[row], action], axis=1, dtype=np.int32))
     env.check_length(job.plan.unit)
-    return job._with(starts=env.exploring_starts() if agent.starts_at_random else None)
+    return job._with(starts=env.exploring_starts() if job.agent.starts_at_random else None)

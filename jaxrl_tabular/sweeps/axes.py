@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +26,7 @@ class Axis(NamedTuple):
 
     def coordinates(self) -> dict[str, Any]:
         """For xarray: the values of each key that does not name the dimension itself."""
-        return {key: (self.name, coordinate(values)) for key, values in self.columns.items() if key != self.name}
+        return {key: (self.name, _coordinate(values)) for key, values in self.columns.items() if key != self.name}
 
 
 def axes_of(grid: Any) -> list[Axis]:
@@ -48,8 +49,8 @@ def _single(key: str, given: Any) -> Axis:
     named, values = _labelled(key, given)
     if not named and any(callable(value) or np.ndim(value) for value in values):
         raise TypeError(f"grid[{key!r}] holds schedules or tables, which need labels: give {{'label': value}}.")
-    labels = coordinate(named or values)
-    if len(set(labels)) < len(labels):
+    labels = _coordinate(named or values)
+    if len(np.unique(labels)) < len(labels):
         raise ValueError(f"grid[{key!r}] must have no repeats, got {labels.tolist()}.")
     return Axis(key, labels, {key: values})
 
@@ -74,6 +75,14 @@ def _labelled(key: Any, given: Any) -> tuple[list[Any] | None, list[Any]]:
     if not values:
         raise ValueError(f"grid[{key!r}] needs at least one value.")
     return labels, list(map(_scalar, values))
+
+
+def _coordinate(values: list[Any]) -> np.ndarray:
+    """Among numbers, `None` is NaN, so that they stay numbers."""
+    given = [value for value in values if value is not None]
+    if 0 < len(given) < len(values) and all(isinstance(x, Real) and not isinstance(x, bool) for x in given):
+        return np.array(values, float)
+    return coordinate(values)
 
 
 def _is_list(values: Any) -> bool:

@@ -11,7 +11,7 @@ import queue
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -21,7 +21,9 @@ import numpy as np
 
 from jaxrl_tabular.engine import memory
 from jaxrl_tabular.engine.backlog import Paused, Shelf, alike, spans_of
-from jaxrl_tabular.engine.chunks import SLICE_SECONDS, forget_compiled
+from jaxrl_tabular.engine.chunks import SLICE_SECONDS
+from jaxrl_tabular.engine.fingerprint import OPAQUE, Fingerprints, fingerprint
+from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.workers import PAUSE_BYTES, Crew, Work, default_workers
 from jaxrl_tabular.sweeps.collectors import Rows
 from jaxrl_tabular.sweeps.provenance import Machine, source
@@ -50,13 +52,18 @@ def _here() -> tuple[Machine, str]:
     return Machine.here(), source()
 
 
+def _fingerprints(jobs: Sequence[Job]) -> list[str]:
+    known: Fingerprints = {}
+    found = (fingerprint(job, known) for job in jobs if job.code)
+    return [OPAQUE if code.startswith(OPAQUE) else code for code in found]
+
+
 class _Sweep(distributed.WorkerPlugin):
     """The jobs and their arrays, sent once to each worker, also to one that joins later."""
 
-    def __init__(self, work: Work, surveyed: tuple[Machine, str], has_code: bool) -> None:
-        # Rebuilt from their leaves, envs leave behind their names and whatever they were made from.
-        self.packed = cloudpickle.dumps((jax.tree.map(lambda leaf: leaf, work.jobs), work.seeds))
-        self.surveyed, self.has_code = surveyed, has_code
+    def __init__(self, work: Work, surveyed: tuple[Machine, str]) -> None:
+        self.packed = cloudpickle.dumps((work.jobs, work.seeds))
+        self.surveyed, self.fingerprints = surveyed, _fingerprints(work.jobs)
 
     def setup(self, worker: Any) -> None:
         self.lock, self.unpacked = threading.Lock(), None
@@ -67,9 +74,13 @@ class _Sweep(distributed.WorkerPlugin):
             if self.unpacked is None:
                 if (here := _here()) != self.surveyed:
                     raise ValueError(f"The workers differ, so their runs could too: {here} and {self.surveyed}.")
-                if self.has_code:
-                    forget_compiled()
-                self.unpacked = cloudpickle.loads(self.packed)
+                jobs, seeds = cloudpickle.loads(self.packed)
+                if _fingerprints(jobs) != self.fingerprints:
+                    raise ValueError(
+                        "Your code computes something else on a worker than here. Give the workers the same modules "
+                        "of yours, the same environment variables and the same JAX."
+                    )
+                self.unpacked = jobs, seeds
             return self.unpacked
 
 
@@ -103,13 +114,15 @@ def _sweep_for_a_while(name: str, spans: list[range], begun: list[Paused], secon
 class Cluster:
     """As `Crew`, with a Dask client's workers in place of threads."""
 
-    def __init__(self, work: Work, client: Any, surveyed: tuple[Machine, str], has_code: bool) -> None:
+    def __init__(self, work: Work, client: Any, surveyed: tuple[Machine, str]) -> None:
         self.work, self.client, self.name = work, client, f"jaxrl-tabular-{uuid.uuid4().hex}"
-        self.plugin, self.shelf = _Sweep(work, surveyed, has_code), Shelf(work.begun)
+        self.plugin, self.shelf = _Sweep(work, surveyed), Shelf(work.begun)
         self.backlogs = alike(work.jobs, work.spans, len(work.seeds))
         self.sizes, self.paces = [backlog.size for backlog in self.backlogs], [0.0] * len(self.backlogs)
-        with jax.enable_x64(work.jobs[0].plan.dtype == np.float64):
-            self.shapes = [work.jobs[x.spans[0].start // len(work.seeds)].shapes() for x in self.backlogs]
+        self.shapes = []
+        for job in (work.jobs[backlog.spans[0].start // len(work.seeds)] for backlog in self.backlogs):
+            with jax.enable_x64(job.plan.dtype == np.float64):
+                self.shapes.append(job.shapes())
         self.running: dict[Any, tuple[int, np.ndarray, list[Paused]]] = {}
         self.ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.done = 0.0

@@ -1,6 +1,7 @@
 """The files of a store. Each appears whole or not at all, never changes, and is checked when it is read."""
 
 import contextlib
+import errno
 import io
 import json
 import os
@@ -19,6 +20,10 @@ from jaxrl_tabular.sweeps.provenance import FORMAT
 # The marker is empty and says all in its name, so it cannot be torn or damaged.
 _MARKER = "jaxrl-tabular-store-format-"
 _ABANDONED_SECONDS = 3600
+# What file managers, file systems and version control leave in a folder, beside hidden files such as .DS_Store.
+_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "lost+found", "@eadir", "__macosx", "$recycle.bin"}
+# What some SMB, WSL and FUSE mounts answer when they are asked to flush a folder.
+_CANNOT_FLUSH = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EACCES, errno.EPERM, errno.EBADF}
 
 
 class Folder:
@@ -34,7 +39,7 @@ class Folder:
             )
         self.path.mkdir(parents=True, exist_ok=True)
         # In this order, because another writer may be just ahead.
-        occupied = any(self.path.iterdir())
+        occupied = any(not (x.name.startswith(".") or x.name.lower() in _LITTER) for x in self.path.iterdir())
         formats = {marker.name.removeprefix(_MARKER) for marker in self.path.glob(f"{_MARKER}*")}
         if formats - {str(FORMAT)}:
             raise ValueError(f"The store {self.path} has format {max(formats)}. Upgrade jaxrl-tabular to open it.")
@@ -56,10 +61,7 @@ class Folder:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-            if os.name == "posix":  # Only now does the new name survive a power cut.
-                folder = os.open(self.path, os.O_RDONLY)
-                os.fsync(folder)
-                os.close(folder)
+            _flush_folder(self.path)
         except OSError as error:
             raise OSError(
                 error.errno,
@@ -91,6 +93,19 @@ class Folder:
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
             else:
                 yield path, header, arrays
+
+
+def _flush_folder(path: Path) -> None:
+    """Only after this does a new name survive a power cut. Where it cannot be done, as on Windows, the file stands."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_FLUSH:
+            raise
 
 
 def _unpacked(content: bytes) -> tuple[dict[str, Any], list[np.ndarray]]:

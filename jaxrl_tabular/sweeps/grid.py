@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ import numpy as np
 
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import Pytree
+from jaxrl_tabular.engine.fingerprint import Fingerprints
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import CURVES, HEALTH
 from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.envs.mdp import MDP
-from jaxrl_tabular.envs.padding import to_one_shape
+from jaxrl_tabular.envs.padding import tables_identity, to_one_shape
 from jaxrl_tabular.envs.recipes import builder_settings
 from jaxrl_tabular.sweeps.axes import MAX_CELLS, Axis, axes_of
 
@@ -23,6 +25,9 @@ from jaxrl_tabular.sweeps.axes import MAX_CELLS, Axis, axes_of
 Owner = tuple[str, str]
 # The way from an owner to one of its settings, such as ("policy", "temperature").
 Path = tuple[str, ...]
+
+_UNSAVABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
+_UNSAVABLE_NAME = re.compile(r"^\.?$|^_nc4_non_coord_|[/\x00-\x1f\ud800-\udfff]")
 
 
 class Key(NamedTuple):
@@ -63,12 +68,16 @@ class Grid:
             if any(_overrides(path, other.paths.get(owner, ())) for owner, path in one.paths.items()):
                 raise ValueError(f"The grid keys {one.name!r} and {other.name!r} change the same setting. Keep one.")
         self._check_names()
+        self._fingerprints: Fingerprints = {}
+        self._parts: list[tuple[Any, Any]] = []
 
     def jobs(self) -> tuple[list[Job], np.ndarray]:
         """The jobs to run, and for each cell the position of its job. An agent or env runs once for a key it lacks."""
         jobs: list[Job] = []
+        self._parts.clear()
         cells = np.empty((len(self.agents), len(self.envs), *self.shape[1 + self.compares_envs :]), np.intp)
-        padded = [[env.for_sampling() for env in to_one_shape(envs)] for envs, _ in self._env_variants]
+        padded = [[env._unlabelled().for_sampling() for env in to_one_shape(envs)] for envs, _ in self._env_variants]
+        fitted = [list(map(_apart_from_gamma, envs)) for envs, _ in self._env_variants]
         for row, (name, base) in enumerate(self.agents.items()):
             agents, agent_of_cell = self._variants(("agent", name), base)
             together = type(base).compiled_together(agents)
@@ -77,12 +86,20 @@ class Grid:
                 cells[row, column] = len(jobs) + job_of_cell
                 checked = set()
                 for env, agent in pairs:
-                    fit = _apart_from_gamma(envs[env]), agent
+                    fit = fitted[column][env], agent
                     # Exact answers come from the env without its padding, so they are the same in any grid.
-                    job = prepared(Job(env=envs[env], agent=together[agent], **self.request), checked=fit in checked)
+                    job = self._prepared(envs[env], together[agent], checked=fit in checked)
+                    self._parts.append((envs[env], agents[agent]))
                     checked.add(fit)
                     jobs.append(job._with(env=padded[column][env]))
         return jobs, cells.reshape(self.shape)
+
+    def alone(self, position: int) -> Job:
+        """One of the `jobs` as it would be in a sweep of its own, with none of the room that it shares with others."""
+        return self._prepared(*self._parts[position], checked=True)
+
+    def _prepared(self, env: Any, agent: Any, checked: bool) -> Job:
+        return prepared(Job(env=env, agent=agent, **self.request), checked=checked, fingerprints=self._fingerprints)
 
     def every_env(self) -> list[Any]:
         return [env for envs, _ in self._env_variants for env in envs]
@@ -122,10 +139,20 @@ class Grid:
             if name in taken:
                 raise ValueError(f"Results already use the name {name!r}. Write 'env.{name}' or 'agent.{name}'.")
             taken.add(name)
+        for name in [*(name for axis in self.axes for name in axis.columns), *(gauges.metrics if gauges else ())]:
+            if _UNSAVABLE_NAME.search(name):
+                raise ValueError(
+                    f"A result named {name!r} could not be saved as netCDF. Use no / or control character."
+                )
+        texts = [*self.agents, *self.envs, *(axis.labels.tolist() for axis in self.axes)]
+        texts += [getattr(env, f"{kind}_names") for env in self.envs.values() for kind in ("state", "action")]
+        for text in jax.tree.leaves(texts):
+            if isinstance(text, str) and _UNSAVABLE_TEXT.search(text):
+                raise ValueError(f"The label {text!r} could not be saved as netCDF, whose text is UTF-8 with no NUL.")
 
 
 def _apart_from_gamma(env: Any) -> Hashable:
-    return (env._transitions, env._starts, env.time_limit) if isinstance(env, MDP) else id(env)
+    return (tables_identity(env), env.time_limit) if isinstance(env, MDP) else id(env)
 
 
 def _named(kind: str, given: Any) -> dict[str, Any]:

@@ -60,4 +60,6 @@ def _inner_dims(name: str, shape: tuple[int, ...], grid: Grid, metric: Any) -> t
     fitting = [dim for i, dim in enumerate(("state", "action")) if {(size[i],) for size in sizes} == {shape}]
     if len(fitting) == 1:
         return (fitting[0],)
+    while any(f"{name}_{axis}" in grid.request["gauges"].metrics for axis in range(len(shape))):
+        name += "_"
     return tuple(f"{name}_{axis}" for axis in range(len(shape)))

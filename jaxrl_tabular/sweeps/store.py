@@ -8,7 +8,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,20 @@ import numpy as np
 
 from jaxrl_tabular.engine.backlog import Paused, Shelf
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.workers import Seeds, seed_numbers
+from jaxrl_tabular.engine.workers import Seeds, Work, seed_numbers
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed, Summary
 from jaxrl_tabular.sweeps.conflicts import conflicts
 from jaxrl_tabular.sweeps.folder import Folder
+from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.sweeps.identity import Describer, digest
+from jaxrl_tabular.sweeps.programs import Program, job_key, keys_without_fingerprints, matched, programs_of
 from jaxrl_tabular.sweeps.provenance import Machine
+from jaxrl_tabular.sweeps.recomputing import reproduced
 
 # Saves are a twentieth of the time so far apart, within these bounds, so that a long sweep leaves few files.
 SAVE_SECONDS = (1.0, 30.0)
 _MOST_DIFFERENCES = 5
+_COUNTED = "from 0"
 
 
 class Store:
@@ -42,6 +46,7 @@ class Store:
         settings = {name: x for other in reversed(self.experiments) for name, x in other["settings"].items()}
         self.describe = Describer(settings)
         self.versions: list[dict[str, str]] = []
+        self.new_programs: list[Program] = []
         self.registered = False
 
     def _experiments(self) -> list[dict[str, Any]]:
@@ -56,22 +61,61 @@ class Store:
                 "Change that back, or give store= another folder."
             )
 
-    def load(
-        self, jobs: Sequence[Job], seeds: Seeds, collector: PerSeed | OverSeeds, machine: Machine, source: str
-    ) -> list[Paused]:
-        """Give the collector what is finished, and return the runs that have begun."""
-        self.seeds, self.collector, self.machine, self.source = seeds, collector, machine, source
+    def identify(self, grid: Grid, jobs: Sequence[Job], seeds: Seeds, compute: Callable[[Work], None]) -> None:
+        """Find the keys that each job's runs are filed under. Refuse a job whose code is not that of its runs."""
+        self.seeds, self.order = seeds, None if isinstance(seeds, range) else np.argsort(seeds)
+        self.first_seeds = functools.cache(functools.partial(_first_seeds, seeds))
         parts = {id(part): part for job in jobs for part in (job.env, job.agent)}
         digests = {address: digest(self.describe(part)) for address, part in parts.items()}
-        options = digest(self.configuration["options"])
-        self.keys = [digest([digests[id(job.env)], digests[id(job.agent)], options]) for job in jobs]
+        # A store that has moved goes on by the backend that it began on.
+        first = self.experiments[0]["configuration"] if self.experiments else self.configuration
+        options = digest(self.configuration["options"] | {"backend": first["options"]["backend"]})
+        dtype = grid.request["plan"].dtype
+        self.keys = [job_key(digests[id(job.env)], digests[id(job.agent)], options, job, dtype) for job in jobs]
+        programs = self._programs(grid, jobs, compute) if any(job.code for job in jobs) else {}
+        for position, program in programs.items():
+            self.keys[position] = program.key
         self.positions: dict[str, list[int]] = {}
-        for position, key in enumerate(self.keys):
-            self.positions.setdefault(key, []).append(position)
-        self.order = None if isinstance(seeds, range) else np.argsort(seeds)
-        self.first_seeds = functools.cache(functools.partial(_first_seeds, seeds))
+        for position, own in enumerate(self.keys):
+            for key in [own, *(programs[position].inherited if position in programs else ())]:
+                self.positions.setdefault(key, []).append(position)
 
-        self.saved_counts = [0] * len(jobs)
+    def _programs(self, grid: Grid, jobs: Sequence[Job], compute: Callable[[Work], None]) -> dict[int, Program]:
+        def first_seed(mark: str, count: int) -> int | None:
+            if mark == _COUNTED:
+                return 0
+            return int(self.seeds[0]) if mark == self.first_seeds(count) else None
+
+        alone = {position: grid.alone(position) for position, job in enumerate(jobs) if job.code}
+        stored = [Program(**x) for _, header, _ in self.folder.read("programs") for x in header["programs"]]
+        dtype = grid.request["plan"].dtype
+        earlier = [x for x in self.experiments if not x.get("fingerprinted")]
+        programs, changed = matched(
+            programs_of(alone, self.keys, self.configuration, self.describe),
+            stored,
+            [keys_without_fingerprints(alone, self.configuration, x, dtype) for x in earlier],
+            functools.partial(reproduced, folder=self.folder, jobs=jobs, compute=compute, first_seed=first_seed),
+        )
+        if changed:
+            job = jobs[changed[0]]
+            raise ValueError(
+                f"The store {self.folder.path} holds a different sweep: its runs of {type(job.agent).__name__} in "
+                f"{type(job.env).__name__} are not what your code computes now. Your agent, env, schedule or metric "
+                "has changed, or a value that it reads; or, after an upgrade, these runs round too differently to "
+                "tell. Change that back, or give store= another folder."
+            )
+        known = {program.key for program in stored}
+        self.new_programs = [program for program in programs.values() if program.key not in known]
+        # Even if no run is left to save, so that the next sweep need not compute these again.
+        if any(program.inherited and not program.is_opaque for program in self.new_programs):
+            with contextlib.suppress(OSError):  # A store that can only be read still gives back its runs.
+                self._register()
+        return programs
+
+    def load(self, collector: PerSeed | OverSeeds, machine: Machine, source: str) -> list[Paused]:
+        """Give the collector what is finished, and return the runs that have begun."""
+        self.collector, self.machine, self.source = collector, machine, source
+        self.saved_counts = [0] * len(self.keys)
         if isinstance(collector, OverSeeds):
             self._load_summaries(collector)
         # The runs for whose sake each passing file is kept. -1 stands for those of other sweeps.
@@ -179,13 +223,18 @@ class Store:
     def _write(self, kind: str, header: dict[str, Any], arrays: list[np.ndarray]) -> Path:
         # Not sooner, so that a sweep that fails at once does not claim the store.
         if not self.registered:
-            self.experiments = self._experiments()
-            self.admit(self.configuration)
-            experiment = {"configuration": self.configuration, "settings": self.describe.settings}
-            if not any(experiment.items() <= other.items() for other in self.experiments):
-                self.folder.write("experiment", experiment)
-            self.registered = True
+            self._register()
         return self.folder.write(kind, header | {"versions": self.machine.versions}, arrays)
+
+    def _register(self) -> None:
+        self.experiments = self._experiments()
+        self.admit(self.configuration)
+        experiment = {"configuration": self.configuration, "settings": self.describe.settings, "fingerprinted": True}
+        if not any(experiment.items() <= other.items() for other in self.experiments):
+            self.folder.write("experiment", experiment)
+        if self.new_programs:
+            self.folder.write("programs", {"programs": [program._asdict() for program in self.new_programs]})
+        self.registered = True
 
 
 def _remove(paths: Iterable[Path]) -> None:
@@ -197,4 +246,4 @@ def _remove(paths: Iterable[Path]) -> None:
 def _first_seeds(seeds: Seeds, count: int) -> str:
     """Which seeds a summary covers, in which order."""
     counted = isinstance(seeds, range) or np.array_equal(seeds[:count], np.arange(count))
-    return "from 0" if counted else str(Describer()(seeds[:count]))
+    return _COUNTED if counted else str(Describer()(seeds[:count]))

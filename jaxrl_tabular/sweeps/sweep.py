@@ -19,7 +19,6 @@ from jaxrl_tabular.engine.requests import Record, requested
 from jaxrl_tabular.engine.workers import Crew, Seeds, Work, default_workers
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.sweeps.collectors import OverSeeds, PerSeed
-from jaxrl_tabular.sweeps.edits import recompile_if_edited
 from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.sweeps.identity import Describer
 from jaxrl_tabular.sweeps.progress import progress_bar
@@ -86,7 +85,7 @@ def sweep(
             raise ValueError("workers= counts local threads. With client=, the cluster decides; leave it out.")
         cluster = cluster_module()
         surveyed = cluster.survey(client)
-        strategy = strategy or ("scalar" if surveyed[0].backend == "cpu" else "vmap")
+        strategy = strategy or ("scalar" if surveyed[0].backend in ("cpu", "gpu") else "vmap")
     request = requested(episodes, steps, record, checkpoints, every, dtype, strategy)
     workers = default_workers() if workers is None else checks.whole("workers", workers, high=4096)
     numbers, keeper = checked_seeds(seeds), PerSeed if checks.flag("per_seed", per_seed) else OverSeeds
@@ -94,15 +93,22 @@ def sweep(
     jobs, cells = layout.jobs()
     collector, total = _collector(keeper, jobs, cells, len(numbers), workers), len(jobs) * len(numbers)
 
+    def crew_for(work: Work) -> Any:
+        return Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed)
+
+    def compute(work: Work) -> None:
+        with crew_for(work) as crew:
+            crew.wait(lambda done: None)
+
     machine = Machine.here() if client is None else surveyed[0]
     saver = None if store is None else Store(store)
-    describe = saver.describe if saver else Describer(reads_code=client is not None)
+    describe = saver.describe if saver else Describer()
     described = configuration(describe, env, agents, grid, request, machine.backend)
     begun = []
     if saver:
         saver.admit(described)
-        begun = saver.load(jobs, numbers, collector, machine, source() if client is None else surveyed[1])
-    recompile_if_edited([item for item, _ in describe.code.values()])
+        saver.identify(layout, jobs, numbers, compute)
+        begun = saver.load(collector, machine, source() if client is None else surveyed[1])
     work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver.pause if saver else None)
     reused = total - sum(map(len, work.spans))
 
@@ -111,9 +117,7 @@ def sweep(
             # Last of all, and after Ctrl-C or an error too.
             stack.callback(saver.save)
         show = stack.enter_context(progress_bar(f"{total:,} runs", progress))
-        crew = stack.enter_context(
-            Crew(work, workers) if client is None else cluster.Cluster(work, client, surveyed, bool(describe.code))
-        )
+        crew = stack.enter_context(crew_for(work))
 
         def report(done: float) -> None:
             show((reused + done) / total)

@@ -1,6 +1,9 @@
 """The sweeps behind the files in `fixtures/`, which every later release must open. Never write those again."""
 
+import functools
+
 import numpy as np
+import optax
 
 import jaxrl_tabular as jt
 
@@ -26,3 +29,25 @@ def _summaries():
 
 
 SWEEPS = {"runs": _runs, "summaries": _summaries}
+
+GAIN = 2.0
+
+
+class Gained(jt.Control):
+    alpha: float = 0.5
+
+    def update(self, q, t, last, rng):
+        return rng, jt.updates.sarsa(q, t._replace(reward=GAIN * t.reward, next_action=0), self.alpha)
+
+
+def _entry(q, state):
+    return q[state, 0]
+
+
+def own_code():
+    """Behind the stores `own-runs`, and with `per_seed=False` `own-summaries`."""
+    agents = {"rule": Gained(), "optax": jt.QLearning(alpha=0.5, epsilon=optax.linear_schedule(1.0, 0.25, 4))}
+    grid = {"alpha": {"half": 0.5, "fading": lambda step: 0.5 / (1 + step)}}
+    record = ["q", {"entry": functools.partial(_entry, state=0)}]
+    options = {"seeds": 40, "episodes": 4, "checkpoints": 1}
+    return {"env": _env(), "agents": agents, "grid": grid, "record": record, **options}

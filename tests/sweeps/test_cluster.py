@@ -66,14 +66,38 @@ def test_a_users_own_agent_env_metric_and_schedule(client):
 
 
 def test_an_error_on_a_worker_reaches_the_caller(client):
+    here = os.getpid()
+
     class Broken(jt.Sarsa):
-        def update(self, *_):
-            raise KeyError("mine")
+        def update(self, q, t, last, rng):
+            if os.getpid() != here:
+                raise KeyError("mine")
+            return rng, q
 
     with pytest.raises(KeyError, match="mine"):
         jt.sweep(ENV, Broken(), seeds=4, episodes=2, client=client)
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert not any(name.startswith("jaxrl") for names in plugins.values() for name in names)
+
+
+def test_code_that_computes_something_else_on_the_workers_is_refused(client, monkeypatch):
+    monkeypatch.setenv("ONLY_ON_THE_CLIENT", "2")
+    record = {"scaled": lambda q: q.sum() * int(os.environ.get("ONLY_ON_THE_CLIENT", "1"))}
+    with pytest.raises(ValueError, match="something else on a worker"):
+        jt.sweep(ENV, jt.Sarsa(), seeds=1, episodes=2, record=record, client=client)
+
+
+@pytest.mark.parametrize(("backend", "strategy"), [("gpu", "scalar"), ("tpu", "vmap")])
+def test_the_default_strategy_goes_by_the_workers(backend, strategy, client, monkeypatch):
+    machine, code = cluster.survey(client)
+    monkeypatch.setattr(cluster, "survey", lambda client: (machine._replace(backend=backend), code))
+
+    def started(work, *_):
+        raise LookupError(work.jobs[0].plan.strategy)
+
+    monkeypatch.setattr(cluster, "Cluster", started)
+    with pytest.raises(LookupError, match=strategy):
+        jt.sweep(ENV, jt.Sarsa(), seeds=1, episodes=2, client=client)
 
 
 @pytest.fixture

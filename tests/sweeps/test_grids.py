@@ -131,6 +131,19 @@ def test_zipped_values_may_have_labels_and_cross_other_keys(tmp_path):
     assert runs["time_limit"].values.tolist() == ["None", "None"]
 
 
+def test_none_among_numbers_is_nan_and_the_numbers_can_be_selected(tmp_path):
+    for grid in ({"alpha": [None, 0.25]}, [{"alpha": None}, {"alpha": 0.25}]):
+        runs = saved(paid(payout(2), grid, jt.MonteCarloControl()), tmp_path)
+        np.testing.assert_array_equal(runs["alpha"], [np.nan, 0.25])
+        assert runs["q"].values[:, 0, 0, 0].tolist() == [1, 0.25]
+
+
+def test_a_metric_may_be_named_like_the_dimension_of_another(tmp_path):
+    record = {"top": lambda q: q[:1, 0].repeat(3), "top_0": lambda q: q.max(), "% won": jt.metrics.Snapshot()}
+    runs = saved(paid(payout(), record=record), tmp_path)
+    assert (runs["top"].shape[2:], runs["top_0"].shape[2:], runs["% won"].shape[2:]) == ((3,), (), (2, 1))
+
+
 def test_an_agent_runs_once_for_the_zipped_values_that_it_shares():
     agents = {"Q": jt.QLearning(), "n-step": jt.NStepSarsa(alpha=jt.QLearning().alpha)}
     jobs, cells = jobs_of(ROOM, agents, {("n", "alpha"): [(1, 0.5), (2, 0.25), (4, 0.5)]})
@@ -175,6 +188,12 @@ def test_names_that_differ_between_envs_give_way_to_numbers():
         ({"env": [payout()]}, "name them in a dict"),
         ({"env": jt.envs.random_walk(), "agents": jt.NStepSarsa(), "grid": {"n": [3]}}, "'agent.n' or 'env.n'"),
         ({"env": jt.envs.sweepable(lambda seed: payout())(0), "grid": {"seed": [1]}}, "Write 'env.seed'"),
+        ({"record": {"per/step": jt.metrics.Snapshot()}}, "netCDF"),
+        ({"record": {"": jt.metrics.Snapshot()}}, "netCDF"),
+        ({"agents": {"a\0b": jt.QLearning()}}, "netCDF"),
+        ({"grid": {"alpha": {"\udc80": 0.1}}}, "netCDF"),
+        ({"env": payout(state_names=["a", "b\0c"])}, "netCDF"),
+        ({"grid": {"time_limit": [None, 3, None]}}, "no repeats"),
         ({"grid": [{"alpha": 0.1}], "record": {"config": jt.metrics.Snapshot()}}, "Rename the metric"),
     ],
 )

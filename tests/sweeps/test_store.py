@@ -1,7 +1,10 @@
 """A store within one process. `test_faults` has the real crashes."""
 
+import errno
 import json
+import os
 import shutil
+import stat
 import types
 from pathlib import Path
 
@@ -15,6 +18,7 @@ import jaxrl_tabular as jt
 from jaxrl_tabular.engine import chunks, workers
 from jaxrl_tabular.sweeps import store as stores
 from jaxrl_tabular.sweeps.collectors import OverSeeds
+from jaxrl_tabular.sweeps.provenance import Machine
 from tests.problems import tangle
 from tests.sweeps import format_1
 
@@ -23,16 +27,6 @@ ENV = tangle()
 
 def sweep(**changes):
     return jt.sweep(**{"env": ENV, "agents": jt.Sarsa(), "seeds": 6, "episodes": 20, "record": ["q"]} | changes)
-
-
-@pytest.fixture
-def computed(monkeypatch):
-    """How many runs each chunk has been given."""
-    counts, chunk = [], workers.Group.chunk
-    monkeypatch.setattr(
-        workers.Group, "chunk", lambda self, runs, device: counts.append(len(runs)) or chunk(self, runs, device)
-    )
-    return counts
 
 
 @pytest.mark.parametrize("per_seed", [True, False])
@@ -204,7 +198,7 @@ def test_an_edited_constant_is_noticed_and_then_used(tmp_path, monkeypatch):
     # JAX alone would go on using the code that it compiled first.
     assert sweep(agents=Scaled(), store=tmp_path / "a")["q"].any()
     monkeypatch.setitem(globals(), "SCALE", 0.0)
-    with pytest.raises(ValueError, match=r"agent.update.SCALE was 1.0, and is now 0.0"):
+    with pytest.raises(ValueError, match="its runs of Scaled in MDP are not what your code computes now"):
         sweep(agents=Scaled(), store=tmp_path / "a")
     assert not sweep(agents=Scaled(), store=tmp_path / "b")["q"].any()
 
@@ -245,6 +239,50 @@ def test_damage_anywhere_costs_only_that_file(per_seed, tmp_path, computed):
             start = random.integers(len(content) - 100)
             content[start : start + 100] = b"" if trial % 2 else bytes(x ^ 255 for x in content[start : start + 100])
             path.write_bytes(content if trial else b"")
+
+
+@pytest.mark.parametrize("name", [".DS_Store", "._runs", ".gitkeep", "Thumbs.db", "desktop.ini", "lost+found"])
+def test_what_a_system_leaves_in_an_empty_folder_does_not_occupy_it(name, tmp_path):
+    (tmp_path / name).write_text("theirs")
+    assert sweep(store=tmp_path).equals(sweep())
+    assert (tmp_path / name).read_text() == "theirs"
+
+
+@pytest.mark.parametrize("number", [errno.EINVAL, errno.ENOTSUP, errno.EIO])
+def test_a_folder_that_cannot_be_flushed_serves_and_a_failing_disk_does_not(number, tmp_path, monkeypatch, computed):
+    descriptors, fsync = [], os.fsync
+
+    def only_files(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            descriptors.append(descriptor)
+            raise OSError(number, os.strerror(number))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", only_files)
+    if number == errno.EIO:
+        with pytest.raises(OSError, match="Could not save"):
+            sweep(store=tmp_path)
+    else:
+        assert sweep(store=tmp_path).equals(sweep(store=tmp_path))
+        assert sum(computed) == 6
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        os.fstat(descriptors[-1])
+
+
+@pytest.mark.parametrize(("first", "then"), [("cpu", "gpu"), ("gpu", "cpu")])
+def test_a_scalar_store_moves_between_cpu_and_gpu_and_no_other_does(first, then, tmp_path, monkeypatch, computed):
+    def on(backend, **options):
+        with monkeypatch.context() as patch:
+            machine = Machine.here()._replace(backend=backend)
+            patch.setattr(Machine, "here", lambda: machine)
+            return sweep(store=tmp_path / options["strategy"], **options)
+
+    on(first, strategy="scalar", seeds=4), on(then, strategy="scalar"), on(first, strategy="scalar")
+    assert sum(computed) == 6
+    on(first, strategy="vmap")
+    for backend, strategy in ((then, "vmap"), ("tpu", "scalar")):
+        with pytest.raises(ValueError, match=f"backend was '{first}', and is now '{backend}'"):
+            on(backend, strategy=strategy)
 
 
 def warnings_of_damage(expected):
