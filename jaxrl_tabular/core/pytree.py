@@ -89,7 +89,7 @@ class Pytree:
         if not hasattr(self, "_hash"):
             sizes = (x for name in self._field_names[0] if isinstance(x := getattr(self, name), int))
             leaves = (_value(leaf, zlib.crc32) for leaf in jax.tree.leaves(self))
-            object.__setattr__(self, "_hash", hash((type(self), *sizes, *leaves)))
+            object.__setattr__(self, "_hash", hash((type(self).__name__, *sizes, *leaves)))
         return self._hash  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:

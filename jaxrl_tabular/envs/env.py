@@ -71,7 +71,7 @@ class Env(Rebuildable, abc.ABC):
     def _unlabelled(self) -> Self:
         """Without its names, layout and builder, so that problems that differ only in those share compiled code."""
         env = self._with()
-        for name in (*_LABELS, "_recipe", "_carried"):
+        for name in {*_LABELS, "_recipe", "_carried"}.difference(*self._field_names):
             vars(env).pop(name, None)
         return env
 

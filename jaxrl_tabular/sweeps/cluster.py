@@ -66,7 +66,8 @@ class _Sweep(distributed.WorkerPlugin):
         self.surveyed, self.fingerprints = surveyed, _fingerprints(work.jobs)
 
     def setup(self, worker: Any) -> None:
-        self.lock, self.unpacked = threading.Lock(), None
+        self.lock = threading.Lock()
+        self.unpacked: Any = None
 
     def opened(self) -> Any:
         """In a task and not in `setup`, so that an error reaches the caller."""

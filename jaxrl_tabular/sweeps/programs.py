@@ -4,6 +4,7 @@ A job with users' code is filed under its description and its fingerprint. Finge
 package, and the first stores have none. Where they cannot be compared, a few stored runs are computed again.
 """
 
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -69,7 +70,7 @@ def programs_of(
     jobs: dict[int, Job], keys: Sequence[str], configuration: dict[str, Any], describe: Describer
 ) -> dict[int, Program]:
     """For jobs as they would be alone, by their positions."""
-    tracer = digest([source(), Machine.here().backend, jax.__version__])
+    tracer = digest([source(), Machine.here().backend, jax.__version__, np.__version__, sys.version_info[:2]])
     labelled = [*configuration["env"].items(), *configuration["agent"].items()]
     labelled += [pair for values in configuration["grid"].values() for pair in values.items()]
     label_of = {id(code.source): label for label, part in reversed(labelled) for code in _functions_in(part)}
@@ -82,7 +83,8 @@ def programs_of(
     rounded = _by_identity(lambda leaf: describe(_rounded(np.asarray(leaf))))
     found = {}
     for position, job in jobs.items():
-        numbers = [*map(exact, jax.tree.leaves((job.env, job.agent))), *map(rounded, jax.tree.leaves(job.gauges))]
+        given, answers = jax.tree.leaves((job.env, job.agent, job.starts)), jax.tree.leaves(job.gauges)
+        numbers = [*map(exact, given), *map(rounded, answers)]
         # What a user's metric does in NumPy shows in no trace.
         on_host = job.gauges and not all(is_built_in(type(x)) for x in job.gauges.unfinished.values())
         trace = OPAQUE + uuid.uuid4().hex if on_host else job.code

@@ -86,11 +86,11 @@ def _some_runs(folder: Folder, keys: set[str], first_seed: Callable[[str, int], 
                     found.setdefault(key, {})[int(seed[row])] = run
     for _, header, columns in folder.read("summaries"):
         for row, (key, count, mark) in enumerate(header["summaries"]):
-            sums, seed = dict(zip(header["names"], columns, strict=True)), first_seed(mark, count)
+            sums, first = dict(zip(header["names"], columns, strict=True)), first_seed(mark, count)
             # A summary's origin is its first run that stayed finite.
-            if key in keys and seed is not None and not sums["diverged"][row]:
+            if key in keys and first is not None and not sums["diverged"][row]:
                 run = {name: x[row][0].copy() for name, x in sums.items() if name not in HEALTH}
-                found.setdefault(key, {}).setdefault(seed, run)
+                found.setdefault(key, {}).setdefault(first, run)
     return found
 
 
