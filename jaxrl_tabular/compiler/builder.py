@@ -161,7 +161,7 @@ class Builder:
         yield
         if branch:
             self._begin(after, f"label %{back_to or after}")
-        self.mask, self.known = outer, known
+        self.mask, self.known, self.loaded = outer, known, {}
 
     @contextlib.contextmanager
     def loop(self, test: Callable[[], Scalar]) -> Iterator[None]:

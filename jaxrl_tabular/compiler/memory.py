@@ -59,24 +59,30 @@ class Memory:
 
     def load(self, buffer: Buffer, place: Scalar, count: int = 1, multiple: int = 1) -> list[Scalar]:
         """`count` entries in a row, from a place that is a multiple of `multiple`."""
-        b, loaded = self.builder, self.builder.loaded.setdefault(buffer, {})
-        if (key := (place.text, count)) not in loaded:
-            varying = b.side_by_side and (place.varying or buffer.pointer is None)
-            texts = []
+        b, seen = self.builder, self.builder.loaded.setdefault(buffer, {})
+        if (key := (place.text, count)) not in seen:
+            varying, texts = b.side_by_side and (place.varying or buffer.pointer is None), []
             for _, length, kind, where in self._pieces(buffer, place, count, multiple, varying):
                 texts += self._columns([b.emit(f"load {kind}, {x}") for x in where], buffer.stored_as, length)
             entries = [Scalar(text, buffer.stored_as, varying) for text in texts]
-            loaded[key] = [b.compare("ne", x, 0) for x in entries] if buffer.dtype == BOOL else entries
-        return loaded[key]
+            seen[key] = [b.compare("ne", x, 0) for x in entries] if buffer.dtype == BOOL else entries, []
+        # A row that was loaded before a store is brought up to date in registers, which is quicker than waiting for it.
+        entries, stores = seen[key]
+        for changed, value in stores:
+            distance = b.binary("sub", changed, place)
+            entries = [b.select(b.compare("eq", distance, k), value, x) for k, x in enumerate(entries)]
+        return entries
 
     def store(self, buffer: Buffer, place: Scalar, entries: Sequence[Scalar], multiple: int = 1) -> None:
         b = self.builder
         if b.side_by_side and buffer.pointer:
             with b.lane_by_lane():
                 return self.store(buffer, place, entries, multiple)
-        b.loaded[buffer] = {(place.text, len(entries)): list(entries)}
+        seen = b.loaded.get(buffer, {}) if len(entries) == 1 else {}
+        seen = {key: (row, [*stores, (place, entries[0])]) for key, (row, stores) in seen.items() if len(stores) < 2}
+        b.loaded[buffer] = seen | {(place.text, len(entries)): (list(entries), [])}
         if b.mask:
-            place, b.loaded[buffer] = b.select(b.mask, place, buffer.size), {}
+            place = b.select(b.mask, place, buffer.size)
         texts = [b.text(b.cast("zext", x, _BYTE) if x.dtype == BOOL else x, b.side_by_side) for x in entries]
         for first, length, kind, where in self._pieces(buffer, place, len(entries), multiple, b.side_by_side):
             for row, x in zip(self._rows(texts[first : first + length], buffer.stored_as), where, strict=True):

@@ -28,28 +28,40 @@ def turn(job: Job, run: Run, when: When, live: Any = True) -> Run:
     def only_if(condition: Any, move: Callable[[Run], Run], run: Run) -> Run:
         return move(run) if condition is True else when(condition, move, run)
 
-    run = when(live & job.between_episodes(run), job.begin_episode, run)
     if job.pending(run) is False:
-        run = only_if(live, job.take_step, run)
+        run = only_if(live, functools.partial(next_step, job, when=when), run)
     else:
-        run = when(live & ~job.pending(run), job.take_step, run)
+        run = when(live & ~job.pending(run), functools.partial(next_step, job, when=when), run)
         run = when(job.pending(run), job.drain, run)
         live &= ~job.pending(run)
     return only_if(live, functools.partial(after_learning, job, when=when), run)
 
 
+def _chooses_before_step(job: Job) -> bool:
+    """Whether the choice of an action can wait until its step. One choice then serves at a start and on the way."""
+    return not job.agent.acts_before_update and job.starts is None
+
+
+def next_step(job: Job, run: Run, when: When) -> Run:
+    if _chooses_before_step(job):
+        return job.take_step(job.choose(when(job.between_episodes(run), job.reset, run)))
+    return job.take_step(when(job.between_episodes(run), job.begin_episode, run))
+
+
 def after_learning(job: Job, run: Run, when: When) -> Run:
     """What follows a step once the agent has nothing pending."""
 
-    def close(run: Run) -> Run:
-        if job.plan.unit == "step":
-            run = when(job.episode_over(run), job.end_episode, run)
-            return when(job.point_due(run), job.close_point, run)
+    def end_episode(run: Run) -> Run:
+        if _chooses_before_step(job):  # The action that is never taken still uses its draws.
+            run = run._replace(experience=job.settle(run).experience)
         run = job.end_episode(run)
+        if job.plan.unit == "step":
+            return run
         return job.close_point(run) if job.plan.every == 1 else when(job.point_due(run), job.close_point, run)
 
-    run = job.settle(run)
-    run = close(run) if job.plan.unit == "step" else when(job.episode_over(run), close, run)
+    run = run if _chooses_before_step(job) else job.settle(run)
+    run = when(job.episode_over(run), end_episode, run)
+    run = when(job.point_due(run), job.close_point, run) if job.plan.unit == "step" else run
     return job.look_for_checkpoint(run) if job.gauges else run
 
 

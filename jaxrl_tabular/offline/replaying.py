@@ -14,6 +14,7 @@ from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine.fingerprint import fingerprint
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.engine.state import Run, Seed
@@ -50,6 +51,7 @@ def replay(
     job: Job = Scripted(env=Script.of(data, agent, env, gamma), agent=agent, **requested(episodes=1, strategy="plain"))
     agent.check(env or job.env)
     job = job._with(agent=agent.prepared(env or job.env)).typed()
+    job = job._with(code=fingerprint(job, {}))
     memory.require(2 * len(data.state) * job.env.num_states * job.env.num_actions * 4, "This replay")
     run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.seed("seed", seed))))
     rows, episode, step = [(agent.table(run.learner), 0, 0)], 0, 0

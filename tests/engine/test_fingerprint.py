@@ -179,3 +179,9 @@ def test_built_in_parts_are_not_traced_and_a_grid_of_numbers_is_traced_once(monk
     assert not traces
     jobs, _ = Grid(envs["map"], jt.Sarsa(epsilon=optax.constant_schedule(0.1)), grid, request).jobs()
     assert (len(traces), {job.code for job in jobs}) == (1, {"digest"})
+
+
+def test_a_replay_uses_the_code_as_it_is_now():
+    module = notebook()
+    for module.config.rate in (1.0, 2.0):
+        assert jt.replay(module.Rule(), [[(0, 0, 1.0)]])["q"].max() == module.config.rate

@@ -168,8 +168,8 @@ def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
         run, budget = carry
         if lockstep:
             return loops.turn(job, run, when), budget - 1
-        run = job.take_step(when(job.between_episodes(run), job.begin_episode, run))
-        return loops.after_learning(job, run if job.pending(run) is False else _drained(job, run), when), budget - 1
+        run = loops.next_step(job, run, functools.partial(when, lane_by_lane="B" in os.environ))
+        return loops.after_learning(job, run if job.pending(run) is False else _drained(job, run), functools.partial(when, lane_by_lane="E" in os.environ)), budget - 1
 
     return lax.while_loop(goes_on, turn, carry)
 
