@@ -17,7 +17,11 @@ from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.envs.env import Env, OutcomeBounds
 from jaxrl_tabular.policies import EpsilonGreedy, Fixed, Policy, Uniform, as_policy, fixed_policy
-from jaxrl_tabular.schedules import Clock
+from jaxrl_tabular.schedules import Clock, Schedule
+
+OBJECTIVES = ("discounted", "time_limit", "average", "immediate")
+# Taken for the step size of a rule that has no setting for one.
+_SMALL_STEP = 0.01
 
 
 class Spec(NamedTuple):
@@ -45,6 +49,8 @@ class Agent(Pytree, abc.ABC):
 
     Attributes:
         init: the value that every estimate starts at, or a whole table of them.
+        objective: what metrics judge it by: the `"discounted"` return, the return within the `"time_limit"`, the
+            `"average"` reward per step, or the `"immediate"` reward.
         acts_before_update: whether `update` needs `transition.next_action`.
         needs_episodes: whether nothing is learned until an episode ends.
         counts_updates: whether step sizes that go by visit are left for the agent to work out.
@@ -53,6 +59,7 @@ class Agent(Pytree, abc.ABC):
         drain_only_tidies: whether `drain` changes nothing that it acts on, so that the next action may be chosen first.
     """
 
+    objective: ClassVar[str] = "discounted"
     acts_before_update: ClassVar[bool] = False
     needs_episodes: ClassVar[bool] = False
     counts_updates: ClassVar[bool] = False
@@ -92,6 +99,24 @@ class Agent(Pytree, abc.ABC):
         """Whether each episode begins in a random state, with a random action."""
         return False
 
+    @property
+    def step_sizes(self) -> Sequence[Any]:
+        """The numbers or schedules that its updates are multiplied by, which decide whether float32 will do.
+
+        By default `alpha`, or if there is none, every setting that could be a step size.
+        """
+        settings = {name: x for name, x in self.settings().items() if name not in ("init", "epsilon")}
+        if "alpha" in settings:
+            # Sample averages are compensated, so only their targets round.
+            return [1.0 if settings["alpha"] is None else settings["alpha"]]
+        found = [x for x in settings.values() if isinstance(x, Schedule | float) or getattr(x, "shape", None) == ()]
+        return found or [_SMALL_STEP]
+
+    @property
+    def updates_per_step(self) -> Any:
+        """How often one step can update one entry."""
+        return 1
+
     def start(self, spec: Spec) -> Any:
         """The state before any learning."""
         shape = (spec.num_states, spec.num_actions)[: 1 + self.learns_action_values]
@@ -102,6 +127,10 @@ class Agent(Pytree, abc.ABC):
     def table(self, state: Any) -> Array:
         """The estimates so far: Q, of shape `[S, A]`, or V, of shape `[S]`."""
         return state
+
+    def stage_tables(self, state: Any) -> Array:
+        """With the objective `"time_limit"`, Q for each step of an episode, `[H, S, A]`, or for all, `[1, S, A]`."""
+        return self.table(state)[None]
 
     def row(self, state: Any, observation: Array, mask: Array) -> Array:
         """The action values that it acts on."""

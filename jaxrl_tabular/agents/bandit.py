@@ -25,6 +25,7 @@ class Bandit(Control):
         alpha: a step size (§2.5), or `None` for sample averages.
     """
 
+    objective: ClassVar[str] = "immediate"
     counts_updates: ClassVar[bool] = True
 
     alpha: schedules.Rate = field(default=None, check=schedules.fraction)
@@ -58,6 +59,7 @@ class UCBBandit(Agent):
         alpha: a step size, or `None` for sample averages.
     """
 
+    objective: ClassVar[str] = "immediate"
     counts_updates: ClassVar[bool] = True
 
     c: float = field(default=2.0, check=checks.not_negative)

@@ -1,6 +1,6 @@
 """Control for the long-run reward per step."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxrl_tabular import updates
 from jaxrl_tabular.agents.agent import Spec
+from jaxrl_tabular.agents.answers import optimal_gain
 from jaxrl_tabular.agents.temporal_difference import QLearning
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Sum
@@ -45,6 +46,8 @@ class DifferentialQLearning(QLearning):
         eta: the step size of the reward rate, as a multiple of `alpha`.
     """
 
+    objective: ClassVar[str] = "average"
+
     eta: float = field(default=0.1, check=checks.positive)
     _restarts: bool = field(default=True, static=True, init=False)
 
@@ -59,11 +62,9 @@ class DifferentialQLearning(QLearning):
 
     def truth(self, env: MDP) -> np.ndarray:
         """Differential values, shifted to agree with what every update keeps true: rate = eta Σ (Q − init)."""
-        from jaxrl_tabular import dp
-
         if checks.is_traced(self.eta, self.init):
             raise TypeError("The true values depend on eta and init, which are traced. Give metrics.Error(truth=...).")
-        best, learned = dp.optimal_gain(env), env.live[:, None] & env.allowed
+        best, learned = optimal_gain(env), env.live[:, None] & env.allowed
         return best.q + best.rate / self.eta / learned.sum() + (self.init - best.q)[learned].mean()
 
     def start(self, spec: Spec) -> Differential:

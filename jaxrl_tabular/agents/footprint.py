@@ -1,4 +1,4 @@
-"""Where an agent's `update` writes, read from its jaxpr. It works on traced settings, which a trial run would not."""
+"""What an agent's `update` reads and writes, from its jaxpr. Unlike a trial run, that works on traced settings."""
 
 import math
 from typing import Any
@@ -39,6 +39,19 @@ def writes_own_entry(agent: Agent, state: Any, spec: Spec) -> bool:
                 return False
             var = write.invars[0]
     return True
+
+
+def learns_from(agent: Agent, spec: Spec) -> set[str]:
+    """Which of a step's `"reward"` and `"discount"` may change the agent's state."""
+    blank, rng = Transition.blank(spec.num_actions, spec.dtype), Rng(*jnp.ones(4, np.uint32))
+
+    def update(reward: Any, discount: Any) -> Any:
+        state, t = jax.tree.map(jnp.asarray, agent.start(spec)), blank._replace(reward=reward, discount=discount)
+        return agent.update(state, t, jnp.zeros((), bool), rng)[1]
+
+    jaxpr = jax.make_jaxpr(update)(blank.reward, blank.discount).jaxpr
+    sources = zip(("reward", "discount"), jaxpr.invars, strict=True)
+    return {name for name, source in sources if _computed_from(source, jaxpr).intersection(map(id, jaxpr.outvars))}
 
 
 def _computed_from(source: Any, jaxpr: Jaxpr) -> set[int]:

@@ -1,5 +1,6 @@
 """The off-policy Monte Carlo methods of Sutton and Barto's chapter 5."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from jax import Array
@@ -30,6 +31,10 @@ class OffPolicyMonteCarlo(Deferring, WithTarget):
     @property
     def needs_probabilities(self) -> bool:
         return True
+
+    @property
+    def step_sizes(self) -> Sequence[Any]:
+        return [1.0]  # Its averages are compensated.
 
     def start(self, spec: Spec) -> Remembering:
         table = super().start(spec)

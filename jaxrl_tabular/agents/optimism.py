@@ -1,5 +1,6 @@
 """Exploration by upper confidence bounds, over the finite horizon H that the env's time limit gives."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.garnets import Garnet
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.policies import GREEDY, Policy
+from jaxrl_tabular.schedules import Polynomial
 from jaxrl_tabular.updates.targets import back_up
 
 
@@ -30,6 +32,7 @@ class Optimistic(Agent):
         init: by default the most that an episode could return, H × `max_reward`.
     """
 
+    objective: ClassVar[str] = "time_limit"
     default_bonus: ClassVar[float]
 
     init: Any = field(default=None, check=checks.finite)
@@ -61,11 +64,6 @@ class Optimistic(Agent):
         bonus = self.default_bonus if self.bonus is None else self.bonus
         return self._with(_horizon=env.time_limit, bonus=bonus, min_reward=low, max_reward=high)
 
-    def truth(self, env: MDP) -> np.ndarray:
-        from jaxrl_tabular import dp
-
-        return dp.solve(env, horizon=self._horizon).q
-
     def first_tables(self, spec: Spec) -> Array:
         q = Agent.start(self._with(init=self.ceiling) if self.init is None else self, spec)
         return jnp.broadcast_to(q, (self._horizon, *q.shape))
@@ -76,6 +74,9 @@ class Optimistic(Agent):
 
     def table(self, state: Any) -> Array:
         return state.q[0]
+
+    def stage_tables(self, state: Any) -> Array:
+        return state.q.reshape(self._horizon, *self.table(state).shape)
 
     def row(self, state: Any, observation: Array, mask: Array) -> Array:
         return read(state.q, state.stage, observation)
@@ -94,6 +95,10 @@ class UCBQLearning(Optimistic):
     """
 
     default_bonus: ClassVar[float] = 0.01
+
+    @property
+    def step_sizes(self) -> Sequence[Any]:
+        return [Polynomial(scale=self._horizon + 1, by="visit")]
 
     def start(self, spec: Spec) -> Stages:
         q = self.first_tables(spec)

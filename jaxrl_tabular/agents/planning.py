@@ -31,6 +31,10 @@ class Planning(QLearning):
 
     planning_steps: int = field(default=5, check=_count)
 
+    @property
+    def updates_per_step(self) -> Any:
+        return 1 + self.planning_steps
+
     def table(self, state: Any) -> Array:
         return state.estimates.table
 

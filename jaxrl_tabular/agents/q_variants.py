@@ -1,5 +1,6 @@
 """Variants of Q-learning that change its bias or its rate of convergence."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -92,6 +93,10 @@ class SpeedyQLearning(QLearning):
     counts_updates: ClassVar[bool] = True
 
     alpha: schedules.Rate = field(default=None, check=schedules.fraction)
+
+    @property
+    def step_sizes(self) -> Sequence[Any]:
+        return [Polynomial(by="visit") if self.alpha is None else self.alpha]
 
     def start(self, spec: Spec) -> Momentum:
         q = super().start(spec)

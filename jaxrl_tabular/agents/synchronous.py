@@ -39,6 +39,8 @@ class Synchronous(Agent):
     agent: Agent = field(kw_only=False)
     init: ClassVar[None] = None  # type: ignore[misc]
 
+    objective = property(lambda self: self.agent.objective)
+    step_sizes = property(lambda self: self.agent.step_sizes)
     acts_before_update = property(lambda self: self.agent.acts_before_update)
     counts_updates = property(lambda self: self.agent.counts_updates)
 

@@ -1,5 +1,6 @@
 """Optimistic planning in a learned model."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -65,6 +66,10 @@ class UCBVI(Optimistic):
     default_bonus: ClassVar[float] = 0.1
 
     _successors: int = field(default=0, static=True, init=False)
+
+    @property
+    def step_sizes(self) -> Sequence[Any]:
+        return [1.0]  # Its averages are compensated.
 
     def prepared(self, env: Env) -> Self:
         agent, pairs = super().prepared(env), env.num_states * env.num_actions

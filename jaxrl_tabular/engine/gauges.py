@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_tabular.agents.agent import Agent, Spec
+from jaxrl_tabular.agents.answers import instance_of, kept, require_untraced, sharing_answers
 from jaxrl_tabular.agents.results import like_before
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import Count, narrowed
@@ -18,7 +19,6 @@ from jaxrl_tabular.core.tables import Buffer, read
 from jaxrl_tabular.engine import host
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.metrics import Metric, Moment
-from jaxrl_tabular.metrics.truth import kept, require_untraced
 
 DEFAULT_CHECKPOINTS = 100
 MAX_CHECKPOINTS = 10**7
@@ -76,11 +76,14 @@ class Gauges(Pytree):
         return {name: metric for name, metric in self.metrics.items() if metric.finishes_on_host}
 
     def prepared(self, env: Env, agent: Agent) -> "Gauges":
-        if not env.has_instances:
-            return self._with(metrics=_prepared(self.metrics, env, agent))
-        require_untraced(env)
-        example = kept(env, "example", lambda: env.seeded(0))
-        return self._with(metrics=_prepared(self.metrics, example, agent), unprepared=self.metrics)
+        example = env
+        if env.has_instances:
+            require_untraced(env)
+            example = kept(env, "example", lambda: sharing_answers(env.seeded(0)))
+        for metric in self.metrics.values():
+            metric.check(example, agent)
+        unprepared = self.metrics if env.has_instances else None
+        return self._with(metrics=_prepared(self.metrics, example, agent), unprepared=unprepared)
 
     def start(self, spec: Spec, env: Env, agent: Agent, now: Moment) -> Readings:
         own = None
@@ -117,4 +120,4 @@ def _prepared(metrics: dict[str, Metric], env: Env, agent: Agent) -> dict[str, M
 
 
 def _prepared_on_host(dtype: np.dtype, metrics: dict[str, Metric], env: Env, agent: Agent, state: Any) -> Any:
-    return narrowed(_prepared(metrics, env.instance(state), agent), dtype)
+    return narrowed(_prepared(metrics, instance_of(env, state), agent), dtype)

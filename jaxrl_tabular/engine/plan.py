@@ -1,5 +1,6 @@
 """How long a run is, and what it records."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,8 @@ class Plan(NamedTuple):
         unit: `"episode"` or `"step"`; what `length` and `every` count.
         every: how many of them each point of a curve covers. The last may cover fewer.
         record: the final tables to keep.
+        dtype: what the run computes in.
+        reported: the narrower dtype of its results, if that is not enough to compute in.
     """
 
     unit: str
@@ -26,6 +29,11 @@ class Plan(NamedTuple):
     record: tuple[str, ...]
     dtype: np.dtype
     strategy: str
+    reported: np.dtype | None = None
+
+    def precision(self) -> contextlib.AbstractContextManager[Any]:
+        """For a `with` block in which JAX has the plan's dtype."""
+        return jax.enable_x64() if self.dtype == np.float64 else contextlib.nullcontext()
 
     @property
     def points(self) -> int:

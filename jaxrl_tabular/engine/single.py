@@ -1,22 +1,26 @@
 """One run, as a pure function."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.custom_batching import sequential_vmap
+from jax import Array, lax
+from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.typing import DTypeLike
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.engine import finishing, health, loops, memory
+from jaxrl_tabular.engine import health, loops, memory
 from jaxrl_tabular.engine.gradients import differentiable
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.plan import Plan
 from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import Record, requested
+from jaxrl_tabular.engine.rounding import needs_float64, widened
 from jaxrl_tabular.engine.spreading import over_cores
 from jaxrl_tabular.engine.state import Seed
 from jaxrl_tabular.envs.env import Env
@@ -50,9 +54,8 @@ def run(
         raise ValueError("dtype=float64 needs JAX's x64 mode here: call run inside `with jax.enable_x64():`.")
     if not isinstance(key, jax.Array) or key.shape != (() if _is_typed(key) else (2,)):
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. Use jax.vmap for several.")
-    job = prepared(job)._with(env=env.for_sampling())
-    memory.require(memory.size(job.shapes()), "This run")
-    results = _compiled(job.typed(), key)
+    job = prepared(job)
+    results = _in_enough_precision(job._with(env=env.for_sampling()), needs_float64(job), key)
     if not checks.is_traced(results):
         health.warn(
             agent, 0 if env.time_limit else results["truncated_episodes"], results["diverged"], results.get("episodes")
@@ -64,7 +67,57 @@ def _is_typed(key: Array) -> bool:
     return jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
 
 
+def _in_enough_precision(job: Job, is_wide: Any, key: Array) -> dict[str, Array]:
+    if not checks.is_traced(is_wide) and not is_wide:
+        return _compiled(_fitting(job), key)
+    # A NumPy array that vmap traces as float32 would turn into float64 in x64 mode, unless it is converted first.
+    job = jax.tree.map(lambda x: jnp.copy(x) if checks.is_traced(x) else x, job)
+    narrow, wide, in_x64_mode = _fitting(job), widened(job), jax.config.jax_enable_x64
+    with wide.plan.precision():
+        if checks.is_traced(is_wide):
+            return _either(is_wide, _fitting(wide), narrow, key, in_x64_mode)
+        return _compiled(_fitting(wide), key)
+
+
+def _fitting(job: Job) -> Job:
+    memory.require(memory.size(job.shapes()), "This run")
+    return job.typed()
+
+
+@functools.partial(jax.jit, static_argnames="in_x64_mode")
+def _either(is_wide: Array, wide: Job, narrow: Job, key: Array, in_x64_mode: bool) -> dict[str, Array]:
+    """Where a traced number decides the precision. Under `vmap`, each is run only if some run in the batch needs it."""
+
+    def in_float32() -> dict[str, Array]:
+        with jax.enable_x64(in_x64_mode):
+            return _compiled(narrow, key)
+
+    def if_needed(needed: Array, results: Callable[[], Any]) -> Any:
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(results))
+        return lax.cond(loops.in_any_run(needed), results, lambda: blank)
+
+    both = if_needed(is_wide, lambda: _compiled(wide, key)), if_needed(~is_wide, in_float32)
+    return jax.tree.map(lambda x, y: jnp.where(is_wide, x.astype(y.dtype), y), *both)
+
+
 @jax.jit
 def _compiled(job: Job, key: Array) -> dict[str, Array]:
     batching = {"scalar": over_cores, "plain": sequential_vmap, "vmap": lambda runner: runner}[job.plan.strategy]
-    return finishing.in_jax(job, differentiable(batching(loops.to_the_end))(job, Seed.of(Rng.from_key, key)))
+    runner = batching(loops.to_the_end)
+    if job.plan.reported is not None:
+        runner = _keeping_precision(job.plan, runner)
+    return differentiable(runner)(job, Seed.of(Rng.from_key, key))
+
+
+def _keeping_precision(plan: Plan, runner: loops.Runner) -> loops.Runner:
+    """A `vmap` around the user's `jit` traces the run again after `run` has returned, and perhaps outside x64 mode."""
+
+    def rule(size: int, batched: Any, job: Job, seed: Seed) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+        with plan.precision():
+            results = _keeping_precision(plan, jax.vmap(runner, axes))(job, seed)
+        return results, jax.tree.map(lambda _: True, results)
+
+    keeping = custom_vmap(runner)
+    keeping.def_vmap(rule)
+    return keeping

@@ -1,9 +1,10 @@
 """What `record=` can measure at checkpoints, against the exact solution."""
 
 from jaxrl_tabular.metrics.actions import OptimalActions, Regret, Visits
+from jaxrl_tabular.metrics.greedy import GreedyOptimal, GreedyValue
 from jaxrl_tabular.metrics.metric import Metric, Moment
 from jaxrl_tabular.metrics.rate import RewardRate
-from jaxrl_tabular.metrics.tables import Error, GreedyOptimal, GreedyValue, Snapshot
+from jaxrl_tabular.metrics.tables import Error, Snapshot
 
 __all__ = ["Error", "Metric", "Moment", "Snapshot"]
 

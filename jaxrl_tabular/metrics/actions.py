@@ -8,14 +8,16 @@ import numpy as np
 from jax import Array
 
 from jaxrl_tabular.agents.agent import Agent, Spec
+from jaxrl_tabular.agents.answers import solvable
 from jaxrl_tabular.core.precision import Count, Sum, one_more
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import largest, read, write
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.envs.bandits import Arms, Testbed
 from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.metrics import claims
 from jaxrl_tabular.metrics.metric import Metric, Moment
-from jaxrl_tabular.metrics.truth import gaps, kept, solution, solvable
+from jaxrl_tabular.metrics.objectives import optimal_actions, reward_forgone
 
 
 class Visits(Metric):
@@ -31,46 +33,66 @@ class Visits(Metric):
         return visits, visits
 
 
-class OptimalActions(Metric):
+class OfChoices(Metric):
+    """Judges each action by a table: `[H, S, A]` for each step within a time limit, or else `[1, S, A]`."""
+
+    _table: Any = field(default=None, init=False)
+
+    def check(self, env: Env, agent: Agent) -> None:
+        if agent.samples_every_pair:
+            raise ValueError(f"{type(agent).__name__} chooses no actions. Record 'greedy_optimal' or 'greedy_value'.")
+        if not isinstance(env, Testbed):
+            claims.require_objective(solvable(env), agent)
+
+    def first_age(self) -> Array | None:
+        """The steps taken in this episode, if they matter."""
+        return None if self._table is None or len(self._table) == 1 else jnp.zeros((), np.uint32)
+
+    def looked_up(self, age: Array | None, t: Transition, last: Array) -> tuple[Array, Array | None]:
+        """The entry of `t`, and the next age."""
+        if age is None:
+            return read(self._table, 0, t.state, t.action), None
+        return read(self._table, age, t.state, t.action), jnp.where(last, 0, age + 1)
+
+
+class OptimalActions(OfChoices):
     """The share of the actions taken since the last checkpoint that were optimal. At the first it is NaN."""
 
-    _best: Any = field(default=None, init=False)
-
     def prepared(self, env: Env, agent: Agent) -> Self:
-        return self if isinstance(env, Testbed) else self._with(_best=solution(solvable(env)).best_actions)
+        return self if isinstance(env, Testbed) else self._with(_table=optimal_actions(solvable(env), agent.objective))
 
-    def start(self, spec: Spec) -> tuple[Count, Count]:
-        return Count.of(0), Count.of(0)
+    def start(self, spec: Spec) -> Any:
+        return (Count.of(0), Count.of(0)), self.first_age()
 
-    def count(self, tally: tuple[Count, Count], t: Transition, last: Array, env_state: Any) -> tuple[Count, Count]:
-        optimal = _arm_gap(env_state, t) == 0 if self._best is None else read(self._best, t.state, t.action)
-        return tally[0].plus(optimal), tally[1].plus(1)
+    def count(self, tally: Any, t: Transition, last: Array, env_state: Any) -> Any:
+        (optimal, taken), age = tally
+        is_best, age = (_arm_gap(env_state, t) == 0, None) if self._table is None else self.looked_up(age, t, last)
+        return (optimal.plus(is_best), taken.plus(1)), age
 
     def measure(self, tally: Any, now: Moment) -> tuple[Any, Array]:
-        optimal, taken = (jax.tree.map(jnp.asarray, count).to_float(now.table.dtype) for count in tally)
-        return jax.tree.map(jnp.zeros_like, tally), optimal / taken
+        counts, age = tally
+        optimal, taken = (jax.tree.map(jnp.asarray, count).to_float(now.table.dtype) for count in counts)
+        return (jax.tree.map(jnp.zeros_like, counts), age), optimal / taken
 
 
-class Regret(Metric):
-    """The sum of V* − Q* over the actions taken so far.
+class Regret(OfChoices):
+    """The reward forgone so far: the sum of V* − Q* over the actions taken, in values that are not discounted.
 
     An episode's gaps have the mean V*(s₀) − V^π(s₀), without the noise of its rewards. Unlike that difference,
-    they are also defined when the policy changes within the episode.
+    they are also defined when the policy changes within the episode. Where the total reward cannot rank actions,
+    the values are differential ones, and the best policy is the one with the most reward per step.
     """
 
-    _gaps: Any = field(default=None, init=False)
-
     def prepared(self, env: Env, agent: Agent) -> Self:
-        return self if isinstance(env, Testbed) else self._with(_gaps=kept(env, "gaps", lambda: gaps(solvable(env))))
+        return self if isinstance(env, Testbed) else self._with(_table=reward_forgone(solvable(env), agent.objective))
 
-    def start(self, spec: Spec) -> tuple[Sum, Array]:
-        return Sum.zero(spec.dtype), jnp.zeros((), np.uint32)
+    def start(self, spec: Spec) -> Any:
+        return Sum.zero(spec.dtype), self.first_age()
 
-    def count(self, tally: tuple[Sum, Array], t: Transition, last: Array, env_state: Any) -> tuple[Sum, Array]:
+    def count(self, tally: Any, t: Transition, last: Array, env_state: Any) -> Any:
         total, age = tally
-        # With no time limit there is one table of gaps, and a read past the end gives the last.
-        gap = _arm_gap(env_state, t) if self._gaps is None else read(self._gaps, age, t.state, t.action)
-        return total.plus(gap), jnp.where(last, 0, age + 1)
+        gap, age = (_arm_gap(env_state, t), None) if self._table is None else self.looked_up(age, t, last)
+        return total.plus(gap), age
 
     def measure(self, tally: tuple[Sum, Array], now: Moment) -> tuple[Any, Array]:
         # A compensated sum turns an infinite gap into NaN.

@@ -30,6 +30,9 @@ class Metric(Pytree, abc.ABC):
 
     finishes_on_host: ClassVar[bool] = False
 
+    def check(self, env: Env, agent: Agent) -> None:
+        """Raise if it has no meaning for `agent`. Where each seed has an instance of its own, `env` is one of them."""
+
     def prepared(self, env: Env, agent: Agent) -> Self:
         """With whatever must be worked out before the run, in NumPy."""
         return self

@@ -1,28 +1,29 @@
-"""Metrics of an agent's table, and of the policy that is greedy in it."""
+"""Metrics of an agent's table."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.agents.answers import kept, solvable
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.tables import read
 from jaxrl_tabular.envs.bandits import Testbed
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.metrics import claims
 from jaxrl_tabular.metrics.metric import Metric, Moment
-from jaxrl_tabular.metrics.truth import kept, solution, solvable
+from jaxrl_tabular.metrics.objectives import true_values
 
 
 class Error(Metric):
     """The root mean square or the largest error, over the states that can be reached and the actions allowed there.
 
     Attributes:
-        truth: the table to compare with. By default the values of the policy that the agent learns about, if that
-            is a fixed one, and otherwise the optimal values.
+        truth: the table to compare with. By default the values that the agent learns about, under its objective.
     """
 
     norm: str = field(
@@ -31,12 +32,25 @@ class Error(Metric):
     truth: Any = field(default=None, check=checks.finite)
     _counted: Any = field(default=None, init=False)
 
+    def check(self, env: Env, agent: Agent) -> None:
+        if self.truth is not None:
+            return
+        if not isinstance(env, Testbed):
+            claims.require_truth(solvable(env), agent)
+        elif agent.objective != "immediate" and (
+            agent.objective == "average" or checks.is_traced(env.gamma) or env.gamma != 0
+        ):
+            raise ValueError(
+                f"On a bandit the true values are the arms' means, which {type(agent).__name__} does not learn here. "
+                "Use gamma=0 and an agent that discounts, or give metrics.Error(truth=...)."
+            )
+
     def prepared(self, env: Env, agent: Agent) -> Self:
         truth, by_action = self.truth, agent.learns_action_values
         if truth is None and isinstance(env, Testbed) and by_action:
             return self
-        if truth is None and (truth := agent.truth(solvable(env))) is None:
-            truth = getattr(solution(solvable(env), agent.target_policy), agent.table_name)
+        if truth is None:
+            truth = true_values(solvable(env), agent)
         env = solvable(env) if isinstance(env, MDP) else env
         counted = kept(env, ("counted", by_action), lambda: env.live[:, None] & env.allowed if by_action else env.live)
         if np.shape(truth) != counted.shape:
@@ -49,9 +63,14 @@ class Error(Metric):
         table = now.table
         counted = jnp.ones(table.shape, bool) if self._counted is None else self._counted
         errors = jnp.where(counted, abs(table - (now.env_state.means[None] if self.truth is None else self.truth)), 0)
+        largest = errors.max()
         if self.norm == "max":
-            return tally, errors.max()
-        return tally, jnp.sqrt(jnp.square(errors).sum() / counted.sum(dtype=table.dtype))
+            return tally, largest
+        # Squares of huge or tiny errors would leave the range of floats. A power of two rounds nothing.
+        reach = jnp.finfo(table.dtype).maxexp
+        edge, shift = (np.array(2.0**exponent, table.dtype) for exponent in (reach // 3, reach * 5 // 8))
+        scale = jnp.where(largest > edge, 1 / shift, jnp.where(largest < 1 / edge, shift, 1))
+        return tally, jnp.sqrt(jnp.square(errors * scale).sum() / counted.sum(dtype=table.dtype)) / scale
 
 
 class Snapshot(Metric):
@@ -72,51 +91,3 @@ class Snapshot(Metric):
     def measure(self, tally: None, now: Moment) -> tuple[None, Array]:
         table = now.table
         return tally, table if self.state is None else read(table, *(self.state, self.action)[: table.ndim])
-
-
-class Greedy(Metric):
-    """Of the policy that is greedy in the agent's Q, and shares ties equally."""
-
-    _allowed: Any = field(default=None, init=False)
-
-    def prepared(self, env: Env, agent: Agent) -> Self:
-        if not agent.learns_action_values:
-            raise ValueError(f"{type(agent).__name__} learns state values, so it has no greedy policy to measure.")
-        mdp = solvable(env)
-        return self._with(_allowed=kept(mdp, "allowed", lambda: mdp.allowed))
-
-    def measure(self, tally: None, now: Moment) -> tuple[None, Array]:
-        table = now.table
-        best = jnp.where(self._allowed, table, -np.inf).max(axis=1, keepdims=True)
-        return tally, self._allowed & ~(table < best)
-
-
-class GreedyValue(Greedy):
-    """Its exact value from the start distribution; with `discounted=False`, its `dp.expected_return`."""
-
-    finishes_on_host: ClassVar[bool] = True
-
-    discounted: bool = field(default=True, static=True)
-
-    def finish(self, measured: np.ndarray, env: MDP) -> np.ndarray:
-        from jaxrl_tabular.dp.returns import start_values
-
-        return start_values(env, measured, self.discounted)
-
-
-class GreedyOptimal(Greedy):
-    """Its chance of an optimal action, averaged over the states that can be reached."""
-
-    _best: Any = field(default=None, init=False)
-    _live: Any = field(default=None, init=False)
-
-    def prepared(self, env: Env, agent: Agent) -> Self:
-        mdp = solvable(env)
-        greedy = super().prepared(env, agent)
-        return greedy._with(_best=solution(mdp).best_actions, _live=kept(mdp, "live", lambda: mdp.live))
-
-    def measure(self, tally: None, now: Moment) -> tuple[None, Array]:
-        table = now.table
-        _, greedy = super().measure(tally, now)
-        chance = (greedy & self._best).sum(axis=1, dtype=table.dtype) / greedy.sum(axis=1, dtype=table.dtype)
-        return tally, jnp.where(self._live, chance, 0).sum() / self._live.sum(dtype=table.dtype)

@@ -4,12 +4,14 @@ Between two visits to a state, its traces fade as all others do, and meet the sa
 faded errors serves every state, and a row is brought up to date when it is needed (Wiering and Schmidhuber, 1998).
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxrl_tabular.core.precision import Sum
@@ -22,6 +24,21 @@ _AFTER_VISIT = {
     "replacing": lambda z, alpha, one: alpha * one,
     "dutch": lambda z, alpha, one: z + alpha * (one - z),
 }
+
+
+@jax.custom_jvp
+def _keeping_traces(lam: Array, discount: Array) -> Array:
+    """`lam`. Its derivative is taken where a trace outlives one step, since one that is dropped would show none."""
+    return lam
+
+
+@functools.partial(_keeping_traces.defjvp, symbolic_zeros=True)
+def _just_above_the_cut_off(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Any]:
+    lam, discount = primals
+    if isinstance(tangents[0], SymbolicZero):
+        return lam, tangents[0]
+    least = jnp.minimum(2 * jnp.finfo(lam.dtype).eps / jnp.where(discount > 0, discount, 1), 1)
+    return lam + lax.stop_gradient(jnp.maximum(least - lam, 0)), tangents[0]
 
 
 class Rows(NamedTuple):
@@ -142,7 +159,8 @@ class Traces(NamedTuple):
         # The state that an episode terminates in may be any, and must not even change how a row rounds.
         rows = rows.put((jnp.where(last, len(rows.values) - 1, t.next_state),), values=next_row, mark=errors)
 
-        faded = jnp.where(last, 0, scale * (jnp.asarray(t.discount, scale.dtype) * lam))
+        discount = jnp.asarray(t.discount, scale.dtype)
+        faded = jnp.where(last, 0, scale * (discount * _keeping_traces(jnp.asarray(lam, scale.dtype), discount)))
         # The sum has twice the digits of the table. Rescaling this early keeps a third of the spare ones in hand.
         due = jnp.where(faded < self.cut_off ** (2 / 3), tail, self.head)
         active = self.active.put(self._slot(self.tail), t.state)

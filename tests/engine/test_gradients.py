@@ -61,3 +61,38 @@ def test_through_a_schedule_and_a_garnet_in_float64():
 
     with jax.enable_x64():
         assert float(jax.grad(loss)(0.5)) == pytest.approx(float(central_difference(loss, 0.5, 1)), rel=1e-6)
+
+
+def mean_of(name, make):
+    return lambda x: jt.run(ENV, make(x), KEYS[0], episodes=3, record=["q", "greedy_value"])[name].mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "setting"),
+    [
+        ("q", lambda x: jt.ExpectedSarsa(epsilon=x), "epsilon"),
+        ("episode_return", lambda x: jt.Sarsa(policy=jt.policies.Softmax(x)), "temperature"),
+        ("episode_return", lambda x: jt.QLearning(alpha=x), "alpha"),
+        ("greedy_value", lambda x: jt.QLearning(alpha=x, policy=jt.policies.Uniform()), "alpha"),
+    ],
+)
+def test_a_derivative_through_the_choice_of_actions_is_refused(name, make, setting):
+    with pytest.raises(ValueError, match=f"no derivative by agent.*{setting}"):
+        jax.eval_shape(jax.grad(mean_of(name, make)), 0.3)
+
+
+def test_forward_mode_marks_what_it_cannot_give():
+    assert np.isnan(jax.jacfwd(mean_of("episode_return", lambda x: jt.QLearning(alpha=x)))(0.3))
+
+
+def test_a_derivative_that_is_zero_is_given():
+    assert jax.grad(mean_of("episode_return", lambda x: jt.QLearning(alpha=x, policy=jt.policies.Uniform())))(0.3) == 0
+
+
+@pytest.mark.parametrize("kind", [jt.TDLambda, jt.TrueOnlineTDLambda])
+def test_the_derivative_by_lam_at_zero(kind):
+    def first(lam):
+        return jt.run(corridor([0.0, 0.0, 4.0]), kind(alpha=0.5, lam=lam), KEYS[0], episodes=1, record=["v"])["v"]
+
+    # One episode leaves 2 λ², 2 λ and 2.
+    np.testing.assert_allclose(jax.jacfwd(first)(0.0)[:3], [0, 2, 0], atol=1e-5)

@@ -1,0 +1,134 @@
+"""Metrics of the policy that is greedy in an agent's table."""
+
+from typing import Any, ClassVar, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.agents.answers import at_gamma, kept, solution, solvable
+from jaxrl_tabular.core.pytree import field
+from jaxrl_tabular.envs.env import Env
+from jaxrl_tabular.envs.mdp import MDP
+from jaxrl_tabular.metrics import claims, objectives
+from jaxrl_tabular.metrics.metric import Metric, Moment
+
+
+class Greedy(Metric):
+    """Of the policy that is greedy in the agent's Q, and shares ties equally."""
+
+    _allowed: Any = field(default=None, init=False)
+
+    def check(self, env: Env, agent: Agent) -> None:
+        if not agent.learns_action_values:
+            raise ValueError(f"{type(agent).__name__} learns state values, so it has no greedy policy to measure.")
+
+    def prepared(self, env: Env, agent: Agent) -> Self:
+        mdp = solvable(env)
+        return self._with(_allowed=kept(mdp, "allowed", lambda: mdp.allowed))
+
+    def choices(self, q: Array) -> Array:
+        """True for the greedy actions."""
+        best = jnp.where(self._allowed, q, -np.inf).max(axis=-1, keepdims=True)
+        return self._allowed & ~(q < best)
+
+
+class GreedyValue(Greedy):
+    """What it earns from the start under the agent's objective; with `discounted=False`, its `dp.expected_return`."""
+
+    finishes_on_host: ClassVar[bool] = True
+
+    discounted: bool = field(default=True, static=True)
+    _objective: str = field(default="discounted", static=True, init=False)
+    _planner: Any = field(default=None, init=False)
+
+    def check(self, env: Env, agent: Agent) -> None:
+        super().check(env, agent)
+        if self.discounted:
+            claims.require_objective(env, agent)
+        if agent.objective == "time_limit":
+            objectives.time_limit(solvable(env))
+
+    def prepared(self, env: Env, agent: Agent) -> Self:
+        planner = agent if agent.objective == "time_limit" else None
+        return super().prepared(env, agent)._with(_objective=agent.objective, _planner=planner)
+
+    def measure(self, tally: None, now: Moment) -> tuple[None, Array]:
+        return tally, self.choices(now.table if self._planner is None else self._planner.stage_tables(now.agent_state))
+
+    def finish(self, measured: np.ndarray, env: MDP) -> np.ndarray:
+        from jaxrl_tabular.dp.returns import start_values
+
+        if self._objective == "time_limit":
+            return _values_within_limit(env if self.discounted else at_gamma(env, 1.0), measured)
+        if self._objective == "average" and self.discounted:
+            return _gains(env, measured)
+        return start_values(at_gamma(env, 0.0) if self._objective == "immediate" else env, measured, self.discounted)
+
+
+class GreedyOptimal(Greedy):
+    """Its chance of an optimal action, averaged over the states that can be reached."""
+
+    _best: Any = field(default=None, init=False)
+    _live: Any = field(default=None, init=False)
+
+    def check(self, env: Env, agent: Agent) -> None:
+        super().check(env, agent)
+        claims.require_objective(env, agent)
+
+    def prepared(self, env: Env, agent: Agent) -> Any:
+        mdp, greedy = solvable(env), super().prepared(env, agent)
+        if agent.objective == "discounted" and mdp.gamma == 1 and objectives.can_wait(mdp):
+            return GreedyOptimalUnlessWaiting()._with(_allowed=greedy._allowed)
+        best = kept(mdp, ("first best", agent.objective), lambda: objectives.ranking(mdp, agent.objective).best[0])
+        return greedy._with(_best=best, _live=kept(mdp, "live", lambda: mdp.live))
+
+    def measure(self, tally: None, now: Moment) -> tuple[None, Array]:
+        greedy, dtype = self.choices(now.table), now.table.dtype
+        chance = (greedy & self._best).sum(axis=1, dtype=dtype) / greedy.sum(axis=1, dtype=dtype)
+        return tally, jnp.where(self._live, chance, 0).sum() / self._live.sum(dtype=dtype)
+
+
+class GreedyOptimalUnlessWaiting(Greedy):
+    """`GreedyOptimal` where waiting ties with the best actions. A state in which the policy waits forever scores 0."""
+
+    finishes_on_host: ClassVar[bool] = True
+
+    def measure(self, tally: None, now: Moment) -> tuple[None, Array]:
+        return tally, self.choices(now.table)
+
+    def finish(self, measured: np.ndarray, env: MDP) -> np.ndarray:
+        from jaxrl_tabular.dp.model import Model
+
+        model, policies = Model.of(env), _evenly(measured)
+        best, due, live = solution(env).best_actions, objectives.reward_is_due(env), env.live
+        scores = []
+        for batch in np.array_split(policies, min(len(policies), 1 + policies.size // 2**20)):
+            group, never_left = model.chain(batch).classes()
+            waits = never_left[group].reshape(len(batch), -1) & due
+            scores.append(np.where(waits, 0, (batch * best).sum(axis=2))[:, live].mean(axis=1))
+        return np.concatenate(scores)
+
+
+def _evenly(choices: np.ndarray) -> np.ndarray:
+    return choices / np.maximum(choices.sum(axis=-1, keepdims=True), 1)
+
+
+def _gains(mdp: MDP, choices: np.ndarray) -> np.ndarray:
+    """The reward per step of each policy that picks evenly among `[B, S, A]` flags."""
+    from jaxrl_tabular import dp
+
+    distinct, inverse = np.unique(choices.reshape(len(choices), -1), axis=0, return_inverse=True)
+    return np.array([dp.gain(mdp, _evenly(x.reshape(choices.shape[1:]))).rate for x in distinct])[inverse.ravel()]
+
+
+def _values_within_limit(mdp: MDP, choices: np.ndarray) -> np.ndarray:
+    """The value of each policy that picks evenly among `[B, H, S, A]` flags, where an H of 1 stands for every step."""
+    from jaxrl_tabular.dp.model import Model, mean_under
+
+    model, v = Model.of(mdp), np.zeros((len(choices), mdp.num_states))
+    for step in reversed(range(objectives.time_limit(mdp))):
+        q = model.reward + model.gamma * (model.onward @ v.T).T.reshape(len(v), *model.reward.shape)
+        v = mean_under(_evenly(choices[:, min(step, choices.shape[1] - 1)]), q)
+    return v @ mdp.start
