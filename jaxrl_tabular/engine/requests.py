@@ -16,7 +16,7 @@ from jaxrl_tabular.metrics.metric import OfTable
 # With `steps=`, curves have at most this many points unless `every=` asks for more.
 DEFAULT_POINTS = 1000
 _DIMENSIONS = ("agent", "seed", "seeds", "episode", "step", "checkpoint", "state", "action")
-_UNSAVABLE = re.compile(r"[/\x00-\x1f\ud800-\udfff]|^_nc4_non_coord_")
+UNSAVABLE_NAME = re.compile(r"^\.?$|[/\x00-\x1f\ud800-\udfff]|^_nc4_non_coord_")
 
 Record = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
 
@@ -65,7 +65,7 @@ def _recorded(record: Any, always: tuple[str, ...]) -> tuple[tuple[str, ...], di
                 raise TypeError(f"record[{name!r}] must be a metric or a function of the table, got {metric!r}.")
             if not isinstance(name, str) or name in (*TABLES, *always, *_DIMENSIONS) or name.endswith("_std"):
                 raise ValueError(f"{name!r} cannot name a metric, because results use it. Choose another name.")
-            if name in ("", ".") or _UNSAVABLE.search(name):
+            if UNSAVABLE_NAME.search(name):
                 raise ValueError(
                     f"{name!r} cannot name a metric, because a netCDF file could not hold it. "
                     "Use a name with a letter in it, and no '/' or control character."
