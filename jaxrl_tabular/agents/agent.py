@@ -4,6 +4,7 @@ import abc
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -106,11 +107,12 @@ class Agent(Pytree, abc.ABC):
         By default `alpha`, or if there is none, every setting that could be a step size.
         """
         settings = {name: x for name, x in self.settings().items() if name not in ("init", "epsilon")}
-        if "alpha" in settings:
-            # Sample averages are compensated, so only their targets round.
-            return [1.0 if settings["alpha"] is None else settings["alpha"]]
-        found = [x for x in settings.values() if isinstance(x, Schedule | float) or getattr(x, "shape", None) == ()]
-        return found or [_SMALL_STEP]
+        if settings.get("alpha", 0) is None:
+            return [1.0]  # Sample averages are compensated, so only their targets round.
+        candidates = settings.get("alpha", [x for x in settings.values() if not isinstance(x, Policy | int)])
+        leaves = jax.tree.leaves(candidates, is_leaf=lambda x: isinstance(x, Schedule))
+        numbers = [x for x in leaves if isinstance(x, Schedule | int | float) or hasattr(x, "shape")]
+        return [x.min() if getattr(x, "ndim", 0) else x for x in numbers] or [_SMALL_STEP]
 
     @property
     def updates_per_step(self) -> Any:

@@ -121,7 +121,7 @@ def _some_steps(mdp: MDP, agent: Agent, table: Array) -> tuple[np.ndarray, Trans
     next_action = np.arange(len(rows)) % branches
 
     def probability(states: np.ndarray, taken: np.ndarray) -> np.ndarray:
-        def one(state: Array, action: Array, mask: Array) -> Array:
+        def one(state: Any, action: Any, mask: Any) -> Array:
             return agent.behaviour.probability(action, agent.row(table, state, mask), mask, state)
 
         return np.asarray(jax.vmap(one)(states, taken, allowed[states]))

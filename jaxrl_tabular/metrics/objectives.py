@@ -42,7 +42,7 @@ def true_values(mdp: MDP, agent: Agent) -> np.ndarray:
     gamma = 0.0 if agent.objective == "immediate" else mdp.gamma
     if isinstance(target, Fixed | Uniform) or gamma == 0 or _aims_at_optimal(target, agent.behaviour):
         return getattr(solution(mdp, target, gamma=gamma, horizon=horizon), agent.table_name)
-    if isinstance(target, EpsilonGreedy) and np.isscalar(epsilon := _number(target.epsilon)) and horizon is None:
+    if isinstance(target, EpsilonGreedy) and (epsilon := _number(target.epsilon)) and horizon is None:
         return getattr(kept(mdp, ("soft", epsilon), lambda: dp.best_epsilon_soft(mdp, epsilon)), agent.table_name)
     raise ValueError(f"No solver gives the values of {name}'s target policy, {target}. Give metrics.Error(truth=...).")
 
@@ -71,7 +71,7 @@ def reward_forgone(mdp: MDP, objective: str) -> np.ndarray:
     """The `gaps` whose sum over a run is, on average, the reward that the best policy would have earned besides."""
     if objective != "average" and mdp.time_limit is not None:
         return _within_limit(mdp, 1.0).gaps
-    if objective != "average" and _totals_rank_actions(mdp):
+    if objective != "average" and mdp.outcomes.terminated.any() and _totals_rank_actions(mdp):
         return _without_limit(mdp, 1.0).gaps
     return _by_gain(mdp).gaps
 

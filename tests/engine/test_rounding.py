@@ -22,6 +22,13 @@ class Own(jt.Prediction):
         return rng, v.at[t.state].add(self.rate * (t.reward + t.discount * v[t.next_state] - v[t.state]))
 
 
+class ByState(jt.Prediction):
+    alpha: np.ndarray
+
+    def update(self, v, t, last, rng):
+        return rng, jt.updates.td0(v, t, self.alpha[t.state])
+
+
 @pytest.mark.parametrize(
     ("env", "agent"),
     [
@@ -79,6 +86,8 @@ def test_each_traced_step_size_gets_the_precision_that_it_has_in_a_sweep():
         (jt.envs.garnet(gamma=0.99), jt.QLearning(alpha=0.01), {"steps": 10**9}, np.float32),
         (jt.envs.bandit(), jt.Bandit(), {"steps": 10**9}, np.float32),
         (DISCOUNTED, jt.TD0(**SLOW), {"steps": 10**4}, np.float32),
+        (DISCOUNTED, ByState(alpha=np.array([0.5])), {"steps": 10**6}, np.float32),
+        (DISCOUNTED, ByState(alpha=np.array([0.001])), {"steps": 10**6}, np.float64),
         (DISCOUNTED, jt.DynaQ(planning_steps=50, **SLOW), {"steps": 10**4}, np.float64),
         (jt.envs.random_walk(19), jt.TD0(alpha=0.001), {"episodes": 10**6}, np.float64),
         (jt.envs.garnet(), jt.SpeedyQLearning(), {"steps": 10**7}, np.float64),
@@ -93,3 +102,10 @@ def test_each_traced_step_size_gets_the_precision_that_it_has_in_a_sweep():
 )
 def test_only_jobs_that_could_stall_compute_in_float64(env, agent, length, dtype):
     assert precise_enough(prepared(Job(env=env, agent=agent, **requested(**length)))).plan.dtype == dtype
+
+
+def test_a_store_gives_back_runs_of_both_precisions(tmp_path):
+    options = {"grid": {"rate": [0.5, 0.0005]}, "seeds": 2, "store": tmp_path, **OPTIONS}
+    first, again = (jt.sweep(DISCOUNTED, Own(init=960.0), **options) for _ in range(2))
+    assert again.equals(first)
+    assert again["v"][1, 0].item() == pytest.approx(EXPECTED, rel=1e-6)
