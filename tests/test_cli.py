@@ -118,7 +118,7 @@ def test_solve_advises_its_own_options(command):
     message = command("solve room.txt --option step_reward=1")[0]
     assert "No finite value exists for state" in message
     assert message.endswith("forever. Use a --gamma below 1, or --horizon H for H steps.")
-    assert command("sweep access_control --steps 5 --record regret")[0].endswith("Use a --gamma below 1.")
+    assert command("sweep access_control --steps 5 --record rms_error")[0].endswith("Use a --gamma below 1.")
     assert "--gain finds" in command("solve river_swim --option states=1000")[0]
     assert "--gain finds" in command("solve river_swim --option states=1000 --horizon 2")[1]
     assert "per step): 0.48\n" in command("solve room.txt --gain")[1]  # -0.04 and 1, over and over.

@@ -38,8 +38,9 @@ def needs_float64(job: Job) -> Any:
     """Whether the float32 that was asked for might leave its table over 0.1% off. Traced if the answer is."""
     if job.plan.dtype == np.float64:
         return False
-    # The bound settles most jobs, and costs nothing.
-    if _is_tolerated(_roundings(job, upper_bound(job.env, job.agent))):
+    # The bound settles most jobs, and costs nothing. Reading a schedule compiles it, which a short run is spared.
+    constant = not any(isinstance(alpha, Schedule) for alpha in job.agent.step_sizes)
+    if constant and _is_tolerated(_roundings(job, upper_bound(job.env, job.agent))):
         return False
     return _roundings(job, estimated(job.env, job.agent)) > _TOLERATED
 
