@@ -65,7 +65,9 @@ class Workspace:
         mebibytes = -(-ends[-1] // _MEBIBYTE)
         mebibytes += -mebibytes % (1 << max(mebibytes.bit_length() - 2, 6))
         self.memory = jnp.zeros((mebibytes, _MEBIBYTE // 4), np.uint32, device=compiled.device).block_until_ready()
-        self.addresses = {name: self.memory.unsafe_buffer_pointer() + at for name, at in zip(sizes, [0, *ends], strict=False)}
+        self.addresses = {
+            name: self.memory.unsafe_buffer_pointer() + at for name, at in zip(sizes, [0, *ends], strict=False)
+        }
         for i, array in enumerate(kernel.constants):
             self.write(f"constant {i}", array)
 
@@ -82,7 +84,9 @@ class Workspace:
 
     def launch(self) -> None:
         """It returns when the kernel has."""
-        configuration = core.LaunchConfig(grid=-(-self.lanes // WARP), block=WARP, shmem_size=self.compiled.shared_bytes)
+        configuration = core.LaunchConfig(
+            grid=-(-self.lanes // WARP), block=WARP, shmem_size=self.compiled.shared_bytes
+        )
         # A Python integer is passed as a pointer.
         core.launch(self.stream, configuration, self.compiled.function, *self.addresses.values(), np.uint32(self.lanes))
         self.stream.sync()

@@ -42,7 +42,11 @@ def _scan(*inputs: Array, jaxpr: Any, length: int, reverse: bool, **_: Any) -> l
     (out_avals, body), whole = (jaxpr.out_avals, jaxpr_as_fun(jaxpr)), list(inputs)
     first_sliced = sum(x.ndim == aval.ndim for x, aval in zip(inputs, jaxpr.in_avals, strict=True))
     carried = _["num_carry"] if "num_carry" in _ else len(_["ft_out"].unpack()[0])
-    constants, carry, xs = whole[: first_sliced - carried], whole[first_sliced - carried : first_sliced], whole[first_sliced:]
+    constants, carry, xs = (
+        whole[: first_sliced - carried],
+        whole[first_sliced - carried : first_sliced],
+        whole[first_sliced:],
+    )
 
     def turn(i: Array, state: tuple[list[Array], list[Array]]) -> tuple[list[Array], list[Array]]:
         i = length - 1 - i if reverse else i
@@ -50,7 +54,9 @@ def _scan(*inputs: Array, jaxpr: Any, length: int, reverse: bool, **_: Any) -> l
         pairs = zip(state[1], results[carried:], strict=True)
         return results[:carried], [lax.dynamic_update_index_in_dim(ys, y, i, 0) for ys, y in pairs]
 
-    carry, stacked = _repeat(length, turn, (carry, [lax.empty((length, *y.shape), y.dtype) for y in out_avals[carried:]]))
+    carry, stacked = _repeat(
+        length, turn, (carry, [lax.empty((length, *y.shape), y.dtype) for y in out_avals[carried:]])
+    )
     return [*carry, *stacked]
 
 
@@ -59,7 +65,10 @@ def _scatter(combine: Any, x: Array, indices: Array, updates: Array, **params: A
     axes, batch = params["dimension_numbers"], indices.shape[:-1]
     if combine is None and params["update_jaxpr"] is not None:
         raise Unsupported("`.at[].apply`")
-    sizes, flat = iter(updates.shape[axis] for axis in axes.update_window_dims), {*axes.inserted_window_dims, *axes.operand_batching_dims}
+    sizes, flat = (
+        iter(updates.shape[axis] for axis in axes.update_window_dims),
+        {*axes.inserted_window_dims, *axes.operand_batching_dims},
+    )
     window = [1 if axis in flat else next(sizes) for axis in range(x.ndim)]
     order = [*(axis for axis in range(updates.ndim) if axis not in axes.update_window_dims), *axes.update_window_dims]
     count = math.prod(batch)
@@ -166,7 +175,9 @@ def _for_each(function: Callable[..., Any], depth: int) -> Callable[..., Any]:
 def _random_bits(keys: Any, bit_width: int, shape: Any, num_streams: int = 1, **_: Any) -> Array:
     if num_streams > 1:
         raise Unsupported("`jax.random.bits` with several streams")
-    return _for_each(lambda key: keys.dtype._impl.random_bits(key, bit_width, shape), keys.ndim)(jax.random.key_data(keys))
+    return _for_each(lambda key: keys.dtype._impl.random_bits(key, bit_width, shape), keys.ndim)(
+        jax.random.key_data(keys)
+    )
 
 
 def _split(keys: Any, shape: Any, **_: Any) -> Array:

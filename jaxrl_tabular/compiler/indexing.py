@@ -55,7 +55,9 @@ def _broadcast(b: Builder, out: Value, x: Array, broadcast_dimensions: Sequence[
 
 def _slice(b: Builder, out: Value, x: Array, start_indices: Any, strides: Any, **_: Any) -> Entry:
     axes = list(zip(start_indices, strides or [1] * len(x.shape), strict=True))
-    return lambda index: x.at([plus(b, times(b, i, by), constant(first)) for i, (first, by) in zip(index, axes, strict=True)])
+    return lambda index: x.at(
+        [plus(b, times(b, i, by), constant(first)) for i, (first, by) in zip(index, axes, strict=True)]
+    )
 
 
 def corner(b: Builder, starts: Sequence[Array], shape: Sequence[int], sizes: Sequence[int]) -> Index:
@@ -73,7 +75,10 @@ def overlaid(b: Builder, out: Value, x: Array, block: Array, *starts: Array) -> 
     start = corner(b, starts, x.shape, block.shape)
 
     def at(index: Index) -> Scalar:
-        within = [minus(b, i, first.constant) if first.constant is not None else b.binary("sub", i, first) for i, first in zip(index, start, strict=True)]
+        within = [
+            minus(b, i, first.constant) if first.constant is not None else b.binary("sub", i, first)
+            for i, first in zip(index, start, strict=True)
+        ]
         return _if_inside(b, within, block, x.at(index))
 
     return at
@@ -137,7 +142,10 @@ def _gather(b: Builder, out: Value, x: Array, indices: Array, **params: Any) -> 
     def at(index: Index) -> Scalar:
         batch = [i for axis, i in enumerate(index) if axis not in axes.offset_dims]
         offsets = (index[axis] for axis in axes.offset_dims)
-        source, fits = [ZERO if axis in dropped else next(offsets) for axis in range(len(x.shape))], constant(True, BOOL)
+        source, fits = (
+            [ZERO if axis in dropped else next(offsets) for axis in range(len(x.shape))],
+            constant(True, BOOL),
+        )
         for axis, of_indices in zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True):
             source[axis] = batch[of_indices]
         for k, axis in enumerate(axes.start_index_map):
@@ -223,7 +231,9 @@ def _fold(b: Builder, combine: arithmetic.Rule, empty: Scalar, count: int, entry
 
     if count <= SMALL:
         return as_tree([entry(constant(place)) for place in range(count)] or [empty])
-    return b.from_each_lane([empty.dtype], in_parts if combine is arithmetic.add and empty.dtype.kind == "f" else in_order)[0]
+    return b.from_each_lane(
+        [empty.dtype], in_parts if combine is arithmetic.add and empty.dtype.kind == "f" else in_order
+    )[0]
 
 
 def _reduction(name: str, empty: Callable[[np.dtype], Any]) -> Callable[..., Entry]:
@@ -235,7 +245,13 @@ def _reduction(name: str, empty: Callable[[np.dtype], Any]) -> Callable[..., Ent
 
 
 def _bounds(dtype: np.dtype) -> tuple[Any, Any]:
-    return (-np.inf, np.inf) if dtype.kind == "f" else (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return (
+        (-np.inf, np.inf)
+        if dtype.kind == "f"
+        else (0, 1)
+        if dtype == BOOL
+        else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    )
 
 
 def _first_extreme(relation: str, b: Builder, out: Value, x: Array, axes: Sequence[int], **_: Any) -> Entry:
@@ -262,7 +278,9 @@ def _first_extreme(relation: str, b: Builder, out: Value, x: Array, axes: Sequen
 
     def at(index: Index) -> Scalar:
         searching = functools.partial(search, _along(b, x, axes, index))
-        return arithmetic.convert(b, (searching() if count <= SMALL else b.from_each_lane([INDEX], searching))[0], out.dtype)
+        return arithmetic.convert(
+            b, (searching() if count <= SMALL else b.from_each_lane([INDEX], searching))[0], out.dtype
+        )
 
     return at
 
@@ -273,13 +291,18 @@ def _dot(b: Builder, out: Value, x: Array, y: Array, dimension_numbers: Any, **_
 
     def factor(z: Array, summed: Any, batch: Any, index: Index, free: Index) -> Callable[[Scalar], Scalar]:
         moving = iter(free)
-        rest = [index[list(batch).index(k)] if k in batch else next(moving) for k in range(len(z.shape)) if k not in summed]
+        rest = [
+            index[list(batch).index(k)] if k in batch else next(moving) for k in range(len(z.shape)) if k not in summed
+        ]
         entry = _along(b, z, summed, rest)
         return lambda place: arithmetic.convert(b, entry(place), out.dtype)
 
     def at(index: Index) -> Scalar:
         free = index[len(batch_x) :]
-        left, right = factor(x, summed_x, batch_x, index, free[:free_x]), factor(y, summed_y, batch_y, index, free[free_x:])
+        left, right = (
+            factor(x, summed_x, batch_x, index, free[:free_x]),
+            factor(y, summed_y, batch_y, index, free[free_x:]),
+        )
         count, zero = math.prod(x.shape[axis] for axis in summed_x), constant(0, out.dtype)
         return _fold(b, arithmetic.add, zero, count, lambda place: arithmetic.multiply(b, left(place), right(place)))
 
@@ -311,7 +334,9 @@ RULES: dict[str, Callable[..., Entry]] = REDUCTIONS | {
     "pad": _pad,
     "rev": _reverse,
     "gather": _gather,
-    "tile": lambda b, out, x, **_: lambda index: x.at([divided(b, i, n)[1] for i, n in zip(index, x.shape, strict=True)]),
+    "tile": lambda b, out, x, **_: (
+        lambda index: x.at([divided(b, i, n)[1] for i, n in zip(index, x.shape, strict=True)])
+    ),
     "iota": lambda b, out, dimension, **_: lambda index: arithmetic.convert(b, index[dimension], out.dtype),
     "empty": lambda b, out, **_: lambda index: constant(0, out.dtype),
     "bitcast_convert_type": _bitcast,

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.compiler import arrays, tracing
-
 from jaxrl_tabular.compiler.lowering import Scope, Writer
 from jaxrl_tabular.compiler.program import Block
 
@@ -55,7 +54,9 @@ class Kernel:
 
         scope = Scope(writer, block, dict(zip(block.inputs, places, strict=True)), buffers[function.inputs :])
         self.used = [i for i, x in enumerate(block.inputs[:shared]) if x in scope.values]
-        scope.values = {x: array if x.shape and x.size else scope.in_registers(array) for x, array in scope.values.items()}
+        scope.values = {
+            x: array if x.shape and x.size else scope.in_registers(array) for x, array in scope.values.items()
+        }
         scope.run().assign(places[function.inputs :])
 
         # An odd number of cache lines, so that the same entry of each lane falls in another set of the cache.

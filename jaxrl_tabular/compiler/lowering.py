@@ -92,7 +92,9 @@ class Scope:
 
     def in_registers(self, array: Array) -> Array:
         entries = arrays.entries_of(self.memory, array) if array.size else []
-        return arrays.in_registers(self.b, array.shape, array.dtype, entries) if array.shape else arrays.scalar(*entries)
+        return (
+            arrays.in_registers(self.b, array.shape, array.dtype, entries) if array.shape else arrays.scalar(*entries)
+        )
 
     def saved(self, array: Array) -> Array:
         """A copy that depends on no buffer but one of its own."""
@@ -137,12 +139,21 @@ class Scope:
         name, (out,), inputs = operation.name, operation.outputs, [self.take(x) for x in operation.inputs]
         if name in ("reshape", "squeeze") and inputs[0].buffer and out.shape and not operation.params.get("dimensions"):
             return [arrays.stored(self.memory, out.shape, inputs[0].buffer)]
-        if name == "dynamic_slice" and inputs[0].buffer and 0 < out.size <= SMALL and arrays.is_contiguous(out.shape, inputs[0].shape):
+        if (
+            name == "dynamic_slice"
+            and inputs[0].buffer
+            and 0 < out.size <= SMALL
+            and arrays.is_contiguous(out.shape, inputs[0].shape)
+        ):
             return [self.row(out, *inputs)]
         inputs = [self.in_registers(x) if x.buffer and x.size <= out.size <= SMALL else x for x in inputs]
         if not out.shape and name in arithmetic.RULES:
             return [arrays.scalar(arithmetic.RULES[name](self.b, *(x.at([]) for x in inputs), **operation.params))]
-        array = self.pointwise(operation, inputs) if name == "map" or name in arithmetic.RULES else self.moved(operation, inputs)
+        array = (
+            self.pointwise(operation, inputs)
+            if name == "map" or name in arithmetic.RULES
+            else self.moved(operation, inputs)
+        )
         if out.size <= SMALL:
             return [self.in_registers(array)]
         return [self.saved(array) if array.cost > _CHEAP and (self.uses[out] > 1 or out in self.reread) else array]
@@ -152,13 +163,22 @@ class Scope:
         assert table.buffer
         start = indexing.corner(self.b, starts, table.shape, out.shape)
         place, multiple = arrays.ravel(self.b, start, table.shape), arrays.multiple_of(start, table.shape)
-        return arrays.in_registers(self.b, out.shape, out.dtype, self.memory.load(table.buffer, place, out.size, multiple))
+        return arrays.in_registers(
+            self.b, out.shape, out.dtype, self.memory.load(table.buffer, place, out.size, multiple)
+        )
 
     def pointwise(self, operation: Operation, inputs: list[Array]) -> Array:
         (out,), function = operation.outputs, operation.params.get("function")
 
         def at(index: Index) -> Scalar:
-            entries = [x.at([i if n > 1 else ZERO for i, n in zip(index, x.shape, strict=False)] if x.shape != out.shape else index) for x in inputs]
+            entries = [
+                x.at(
+                    [i if n > 1 else ZERO for i, n in zip(index, x.shape, strict=False)]
+                    if x.shape != out.shape
+                    else index
+                )
+                for x in inputs
+            ]
             if not function:
                 return arithmetic.RULES[operation.name](self.b, *entries, **operation.params)
             scope = Scope(self.writer, function, dict(zip(function.inputs, map(arrays.scalar, entries), strict=True)))
@@ -230,7 +250,9 @@ class Scope:
                 stack.enter_context(b.lane_by_lane())
                 self.writer.is_rare = True
             else:
-                brief = len(body.operations) <= _BRIEF and not any(x.shape or op.blocks for op in body.operations for x in op.inputs)
+                brief = len(body.operations) <= _BRIEF and not any(
+                    x.shape or op.blocks for op in body.operations for x in op.inputs
+                )
                 stack.enter_context(b.only_if(self.take(operation.inputs[-1]).at([]), branch=not brief))
             scope(body, owned).assign(places)
         self.writer.is_rare = was_rare

@@ -95,7 +95,9 @@ class Memory:
         def add() -> list[Scalar]:
             (address,), operand = self._addresses(buffer, constant(place), False), b.text(amount, False)
             b.loaded[buffer] = {}
-            return [Scalar(b.emit(f"atomicrmw add ptr {address}, {TYPES[buffer.dtype]} {operand} monotonic"), buffer.dtype)]
+            return [
+                Scalar(b.emit(f"atomicrmw add ptr {address}, {TYPES[buffer.dtype]} {operand} monotonic"), buffer.dtype)
+            ]
 
         return b.from_each_lane([buffer.dtype], add)[0]
 
@@ -106,11 +108,15 @@ class Memory:
             byte = b.binary("add nuw nsw", b.binary("mul nuw nsw", place, buffer.dtype.itemsize), buffer.offset)
             byte = b.binary("or", b.binary("mul nuw nsw", b.binary("and", byte, -16), WARP), b.binary("and", byte, 15))
             return [b.pure(f"getelementptr inbounds i8, ptr addrspace(3) %near, i32 {byte.text}")]
-        places = self._apart(place) if varying and place.varying else [b.pure(f"zext i32 {b.text(place, False)} to i64")]
+        places = (
+            self._apart(place) if varying and place.varying else [b.pure(f"zext i32 {b.text(place, False)} to i64")]
+        )
         lanes = range(b.lanes) if varying else [b.pure(f"zext i32 {b.lane.text} to i64") if b.lane else 0]
         addresses = []
         for i, lane in enumerate(lanes):
-            address = b.pure(f"getelementptr inbounds {kind}, ptr {buffer.pointer or '%arena'}, i64 {places[i % len(places)]}")
+            address = b.pure(
+                f"getelementptr inbounds {kind}, ptr {buffer.pointer or '%arena'}, i64 {places[i % len(places)]}"
+            )
             if buffer.pointer is None:
                 offset = b.pure(f"add nuw nsw i64 {b.pure(f'mul nuw nsw i64 %stride, {lane}')}, {buffer.offset}")
                 address = b.pure(f"getelementptr inbounds i8, ptr {address}, i64 {offset}")
@@ -140,10 +146,14 @@ class Memory:
         while first < count:
             length = next(length for length in (4, 2, 1) if length <= min(count - first, longest))
             if self._is_near(buffer):
-                pointers = [f"addrspace(3) {x}" for x in self._addresses(buffer, b.binary("add nuw nsw", place, first), False)]
+                pointers = [
+                    f"addrspace(3) {x}" for x in self._addresses(buffer, b.binary("add nuw nsw", place, first), False)
+                ]
             else:
                 pointers = self._addresses(buffer, place, varying)
-                pointers = [b.pure(f"getelementptr inbounds {kind}, ptr {x}, i64 {first}") if first else x for x in pointers]
+                pointers = [
+                    b.pure(f"getelementptr inbounds {kind}, ptr {x}, i64 {first}") if first else x for x in pointers
+                ]
             rest = f"align {size * (1 if b.lanes > 1 else length)}, !tbaa !{2 * buffer.number}"
             yield first, length, kind if length == 1 else f"<{length} x {kind}>", [f"ptr {x}, {rest}" for x in pointers]
             first += length
@@ -178,7 +188,9 @@ class Memory:
             pairs = self._shuffle(*columns, kind, lanes, [i // 2 + i % 2 * lanes for i in range(2 * lanes)])
             return [self._shuffle(pairs, "poison", kind, 2 * lanes, [2 * i, 2 * i + 1]) for i in range(lanes)]
         rows = self._transposed(columns, kind)
-        return [self._shuffle(rows[i % 4], "poison", kind, lanes, range(i - i % 4, i - i % 4 + 4)) for i in range(lanes)]
+        return [
+            self._shuffle(rows[i % 4], "poison", kind, lanes, range(i - i % 4, i - i % 4 + 4)) for i in range(lanes)
+        ]
 
     def _transposed(self, vectors: list[str], kind: str) -> list[str]:
         """Four vectors, with each four by four block of them transposed."""

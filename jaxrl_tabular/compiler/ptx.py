@@ -34,7 +34,9 @@ def text(kernel: Kernel) -> str:
     epilogue = "br label %done\ndone:\n" + _copy("return", "done", kernel.near, "ptr addrspace(3) {near}", "ptr {far}")
     head = "define ptx_kernel void @kernel(ptr noalias %arenas{}, i32 %lanes)"
     target = native.machine("nvptx64-nvidia-cuda", _OLDEST)
-    module = native.optimized(_DECLARATIONS + kernel.text(head, prologue, epilogue + "br label %end\nend:\nret void"), target)
+    module = native.optimized(
+        _DECLARATIONS + kernel.text(head, prologue, epilogue + "br label %end\nend:\nret void"), target
+    )
     return target.emit_assembly(module)
 
 

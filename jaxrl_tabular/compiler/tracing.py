@@ -47,7 +47,9 @@ def _inline(closed: Any, inputs: Sequence[Value], operations: list[Operation]) -
 
     for equation in jaxpr.eqns:
         try:
-            values.update(zip(equation.outvars, _translate(equation, [*map(read, equation.invars)], operations), strict=True))
+            values.update(
+                zip(equation.outvars, _translate(equation, [*map(read, equation.invars)], operations), strict=True)
+            )
         except Unsupported as error:
             # An operation inside one of JAX's own functions has no line, but the call around it has.
             error.line = error.line or source_info_util.summarize(equation.source_info)

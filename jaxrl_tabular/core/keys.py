@@ -61,3 +61,25 @@ def _seed(seed: Array) -> Array:
 QUICK = define_prng_impl(
     key_shape=(2,), seed=_seed, split=_split, random_bits=_bits, fold_in=_fold_in, name="quick", tag="quick"
 )
+
+
+def hashing_generator() -> str | None:
+    """JAX's default generator, unless it is one of those whose key for the seed `i` ends in the words 0 and `i`."""
+    name = jax.config.jax_default_prng_impl
+    return None if name in ("threefry2x32", "rbg", "unsafe_rbg") else name
+
+
+def key_words(key: Array) -> Array:
+    """The two words of a key that seed a run."""
+    words = jax.random.key_data(key)
+    if words.ndim != 1:
+        raise ValueError(f"Expected one key, got an array of them, {key.shape}. Use jax.vmap for several.")
+    return words[-2:] if len(words) > 1 else jnp.pad(words, (1, 0))
+
+
+def seed_words(seeds: np.ndarray, generator: str | None) -> np.ndarray:
+    """`key_words(jax.random.key(seed))` for each seed."""
+    seeds = seeds.astype(np.uint32)
+    if generator:
+        return np.asarray(jax.vmap(lambda seed: key_words(jax.random.key(seed, impl=generator)))(seeds))
+    return np.stack([np.zeros_like(seeds), seeds], axis=1)

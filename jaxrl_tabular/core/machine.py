@@ -18,7 +18,9 @@ def cores() -> int:
 
 @functools.cache
 def _core_quotas() -> list[int]:
-    shares = (_numbers(x / "cpu.max") or _numbers(x / "cpu.cfs_quota_us", x / "cpu.cfs_period_us") for x in _groups("cpu"))
+    shares = (
+        _numbers(x / "cpu.max") or _numbers(x / "cpu.cfs_quota_us", x / "cpu.cfs_period_us") for x in _groups("cpu")
+    )
     return [math.ceil(share[0] / share[1]) for share in shares if len(share) == 2]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxrl_tabular.core.keys import QUICK
+from jaxrl_tabular.core.keys import QUICK, key_words
 from jaxrl_tabular.core.tables import MAX_UNROLLED, entries, read
 
 _CHACHA, _ROUNDS = np.uint32(0x61707865), 8
@@ -32,15 +32,12 @@ class Rng(NamedTuple):
     @classmethod
     def from_key(cls, key: Array, stream: int = 0) -> "Rng":
         """One of the independent generators that a JAX key stands for."""
-        words = jax.random.key_data(key)
-        if words.ndim != 1:
-            raise ValueError(f"Expected one key, got an array of them, {key.shape}. Use jax.vmap for several.")
-        return cls.from_words(words, stream)
+        return cls.from_words(key_words(key), stream)
 
     @classmethod
     def from_words(cls, words: Any, stream: int = 0) -> "Rng":
-        """`from_key`, for the key's data. That of seed `i` is `[0, i]`."""
-        return _spread(cls(_CHACHA, words[-2], words[-1], np.uint32(stream)))
+        """`from_key`, for its `key_words`."""
+        return _spread(cls(_CHACHA, words[0], words[1], np.uint32(stream)))
 
     def bits(self) -> tuple["Rng", Array]:
         """32 random bits."""

@@ -1,6 +1,7 @@
 """The runs that are still to do. A run's number is `job * len(seeds) + seed`, both by position."""
 
 import collections
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,23 +50,25 @@ class Backlog:
 
     def __init__(self, spans: Iterable[range]) -> None:
         self.spans = collections.deque(spans)
-        self.size = sum(map(len, self.spans))
+        self.size, self.lock = sum(map(len, self.spans)), threading.Lock()
 
     def take(self, count: int) -> np.ndarray:
         parts = [np.arange(0)]
-        while count and self.spans:
-            span = self.spans.popleft()
-            if span[count:]:
-                self.spans.appendleft(span[count:])
-            parts.append(np.arange(span.start, span[:count].stop))
-            count -= len(parts[-1])
-        runs = np.concatenate(parts)
-        self.size -= len(runs)
+        with self.lock:
+            while count and self.spans:
+                span = self.spans.popleft()
+                if span[count:]:
+                    self.spans.appendleft(span[count:])
+                parts.append(np.arange(span.start, span[:count].stop))
+                count -= len(parts[-1])
+            runs = np.concatenate(parts)
+            self.size -= len(runs)
         return runs
 
     def put_back(self, runs: np.ndarray, seeds: int) -> None:
-        self.spans.extendleft(reversed(spans_of(runs, seeds)))
-        self.size += len(runs)
+        with self.lock:
+            self.spans.extendleft(reversed(spans_of(runs, seeds)))
+            self.size += len(runs)
 
 
 def spans_of(runs: np.ndarray, seeds: int) -> list[range]:

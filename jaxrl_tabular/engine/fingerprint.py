@@ -19,9 +19,7 @@ from jax.extend import core
 
 from jaxrl_tabular.core.precision import Count, Exact
 from jaxrl_tabular.core.pytree import Pytree
-from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine.job import Job, blank
-from jaxrl_tabular.engine.state import Seed
 from jaxrl_tabular.envs.mdp import MDP
 
 # Begins the fingerprint of code whose result a trace does not show, such as a callback. It equals no other.
@@ -91,7 +89,7 @@ class _Trace:
 
     def __init__(self, signature: Hashable) -> None:
         def moves(job: Job, key: Array) -> Any:
-            run = job.step(job.begin_episode(job.start(Seed.of(Rng.from_key, key))))
+            run = job.step(job.begin_episode(job.start(key)))
             pending = job.pending(run)
             run = job.end_episode(job.settle(job.drain(run)))
             run = job.measure(run) if job.gauges else run

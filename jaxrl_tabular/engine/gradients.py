@@ -16,7 +16,6 @@ from jaxrl_tabular.engine import finishing, loops, memory
 from jaxrl_tabular.engine.blind_spots import unknown
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.loops import Runner
-from jaxrl_tabular.engine.state import Seed
 from jaxrl_tabular.metrics.actions import OfChoices
 from jaxrl_tabular.policies import Fixed, Uniform
 
@@ -31,8 +30,8 @@ def differentiable(runner: Runner) -> Runner:
     return wrapped
 
 
-def _finished(runner: Runner, job: Job, seed: Seed) -> dict[str, Any]:
-    return finishing.in_jax(job, runner(job, seed))
+def _finished(runner: Runner, job: Job, key: Array) -> dict[str, Any]:
+    return finishing.in_jax(job, runner(job, key))
 
 
 def _with_leaves(job: Job, moved: dict[int, Any]) -> Job:
@@ -40,21 +39,21 @@ def _with_leaves(job: Job, moved: dict[int, Any]) -> Job:
     return jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 
-def _derivative(primals: tuple[Job, Seed], tangents: tuple[Job, Seed]) -> Any:
-    job, seed = primals
+def _derivative(primals: tuple[Job, Array], tangents: tuple[Job, Array]) -> Any:
+    job, key = primals
     job = job._with(plan=job.plan._replace(strategy="vmap"))
     changes = {i: x for i, x in enumerate(jax.tree.leaves(tangents[0])) if not isinstance(x, SymbolicZero)}
     changes = {i: x for i, x in changes.items() if x.dtype != jax.dtypes.float0}
     with job.plan.precision():
-        blind = {i: _blind_spots(job, seed, i) for i in changes}
-        results, slopes = _with_draws_held(job, seed, changes)
+        blind = {i: _blind_spots(job, key, i) for i in changes}
+        results, slopes = _with_draws_held(job, key, changes)
         for i, reasons in blind.items():
             for name, reason in reasons.items():
                 slopes[name] += unknown(changes[i], reason).sum().astype(slopes[name].dtype)
     return results, slopes
 
 
-def _blind_spots(job: Job, seed: Seed, leaf: int) -> dict[str, str]:
+def _blind_spots(job: Job, key: Array, leaf: int) -> dict[str, str]:
     """The results whose derivative by that leaf of `job` is not known, each with a message. Raises if all are so."""
     # A copy, since the same number may be several settings.
     value, smooth = jnp.copy(jax.tree.leaves(job)[leaf]), dict[str, bool]()
@@ -76,13 +75,13 @@ def _blind_spots(job: Job, seed: Seed, leaf: int) -> dict[str, str]:
         smooth.update({name: not isinstance(x, SymbolicZero) for name, x in tangents[0].items()})
         return primals[0], tangents[0]
 
-    def results(job: Job, seed: Seed, value: Array) -> dict[str, Any]:
+    def results(job: Job, key: Array, value: Array) -> dict[str, Any]:
         def run(moved: Array) -> dict[str, Any]:
-            return watched(_finished(loops.to_the_end, _with_leaves(job, {leaf: moved}), seed))
+            return watched(_finished(loops.to_the_end, _with_leaves(job, {leaf: moved}), key))
 
         return jax.jvp(run, (value,), (value,))[0]
 
-    shapes = jax.eval_shape(results, job, seed, value)
+    shapes = jax.eval_shape(results, job, key, value)
     blind = {name for name, x in shapes.items() if jnp.issubdtype(x.dtype, np.floating) and not smooth.get(name)}
     if _holds(job.gauges, value) or (_holds(job.agent, value) and _acts_regardless(job.agent)):
         # The episodes do not depend on this number. Only the greedy policy may.
@@ -108,13 +107,13 @@ def _acts_regardless(agent: Agent) -> bool:
     return agent.samples_every_pair or (isinstance(agent.behaviour, Fixed | Uniform) and type(agent).act is Agent.act)
 
 
-def _with_draws_held(job: Job, seed: Seed, changes: dict[int, Array]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _with_draws_held(job: Job, key: Array, changes: dict[int, Array]) -> tuple[dict[str, Any], dict[str, Any]]:
     leaves = jax.tree.leaves(job)
     point, unravel = ravel_pytree({i: leaves[i] for i in changes})
     direction = ravel_pytree(changes)[0]
 
     def run(loop: Runner, point: Array) -> dict[str, Any]:
-        return _finished(loop, _with_leaves(job, unravel(point)), seed)
+        return _finished(loop, _with_leaves(job, unravel(point)), key)
 
     _, defers, has_loops = loops.traits(job.signature())
     # Reverse mode goes back through the run after `run` has returned, and so only in the caller's precision.

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
@@ -23,6 +24,8 @@ def warn(agent: Agent, capped_episodes: Any, diverged: Any, completed: Any, runs
             f"{name}: {count:,} of {runs:,} runs went non-finite; 'diverged' marks them. If the env is your own, "
             "testing.check_env finds a state outside num_states, which also does this."
         )
+        if jax.config.jax_debug_nans or jax.config.jax_debug_infs:
+            raise FloatingPointError(message)
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     if agent.needs_episodes and completed is not None and not np.asarray(completed)[..., -1].all():
         message = f"{name} learns when an episode ends, and in some runs none did. Set the env's time_limit."

@@ -20,7 +20,7 @@ from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.engine.curves import Curves, span_of
 from jaxrl_tabular.engine.gauges import Gauges
 from jaxrl_tabular.engine.plan import Plan
-from jaxrl_tabular.engine.state import Run, Seed, Time
+from jaxrl_tabular.engine.state import Run, Time
 from jaxrl_tabular.envs.env import SAFETY_CAP, Env
 from jaxrl_tabular.metrics import Moment
 from jaxrl_tabular.schedules import Clock
@@ -81,7 +81,8 @@ class Job(Pytree):
         """Going over a whole table, in steps, so that a budget bounds the time."""
         return min(self.env.num_states * self.env.num_actions // 16, 2**20)
 
-    def start(self, seed: Seed) -> Run:
+    def start(self, key: Array) -> Run:
+        """From the `key_words` of a key."""
         env, dtype = self.env, self.plan.dtype
         if checks.is_traced(env.num_states, env.num_actions):
             raise TypeError(f"{type(env).__name__}'s size rests on a setting. Declare that as jt.field(static=True).")
@@ -91,11 +92,11 @@ class Job(Pytree):
         spec = Spec(env.num_states, env.num_actions, masked, int(max_length), dtype, env.outcome_bounds)
         outset = jax.tree.map(jnp.asarray, Clock(never, never, never))
         learner = self.agent.at(outset, outset, dtype).start(spec)
-        experience, state = env.draw_instance(seed.experience, dtype)
+        experience, state = env.draw_instance(Rng.from_words(key), dtype)
         run = Run(
             learner=learner,
             experience=experience,
-            private=seed.private,
+            private=Rng.from_words(key, stream=1),
             state=state,
             action=zero,
             probability=jnp.ones((), dtype) if self.agent.needs_probabilities else None,
@@ -292,7 +293,8 @@ def blank(signature: Any) -> Job:
 @functools.lru_cache(256)
 def shapes_of(signature: Any) -> Shapes:
     def ends(job: Job, key: Array) -> Shapes:
-        run = job.start(Seed.of(Rng.from_words, key))
+        run = job.start(key)
         return Shapes(run, job.results(run))
 
-    return jax.eval_shape(ends, blank(signature), jax.ShapeDtypeStruct((2,), np.uint32))
+    with blank(signature).plan.precision():
+        return jax.eval_shape(ends, blank(signature), jax.ShapeDtypeStruct((2,), np.uint32))

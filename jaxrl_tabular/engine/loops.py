@@ -13,11 +13,12 @@ from jaxrl_tabular.core.tables import apply_if
 from jaxrl_tabular.engine.gating import gate
 from jaxrl_tabular.engine.jaxprs import Move, all_equations
 from jaxrl_tabular.engine.job import Job, blank
-from jaxrl_tabular.engine.state import MANY, Run, Seed
+from jaxrl_tabular.engine.state import MANY, Run
 
 # A run, and the turns that it may still take in this call.
 Carry = tuple[Run, Array]
-Runner = Callable[[Job, Seed], dict[str, Any]]
+# From a job and the words of a key to the results.
+Runner = Callable[[Job, Array], dict[str, Any]]
 # A back end's `move(run) if condition else run`.
 When = Callable[[Any, Callable[[Run], Run], Run], Run]
 
@@ -82,12 +83,12 @@ def advance(job: Job, run: Run, budget: Array) -> Run:
     return until(job.finished, to_checkpoint if job.gauges else one_turn, (run, budget))[0]
 
 
-def to_the_end(job: Job, seed: Seed) -> dict[str, Any]:
+def to_the_end(job: Job, key: Array) -> dict[str, Any]:
     onward = functools.partial(advance, job, budget=jnp.asarray(MANY))
-    return job.results(lax.while_loop(lambda run: in_any_run(~job.finished(run)), onward, job.start(seed)))
+    return job.results(lax.while_loop(lambda run: in_any_run(~job.finished(run)), onward, job.start(key)))
 
 
-def in_fixed_turns(job: Job, seed: Seed) -> dict[str, Any]:
+def in_fixed_turns(job: Job, key: Array) -> dict[str, Any]:
     """`to_the_end` as a scan, which reverse mode can go back through."""
 
     def measured(run: Run) -> Run:
@@ -97,7 +98,7 @@ def in_fixed_turns(job: Job, seed: Seed) -> dict[str, Any]:
         run = measured(run)
         return turn(job, run, gate, ~job.paused(run)), None
 
-    return job.results(measured(lax.scan(one_turn, job.start(seed), length=job.plan.length)[0]))
+    return job.results(measured(lax.scan(one_turn, job.start(key), length=job.plan.length)[0]))
 
 
 class Traits(NamedTuple):

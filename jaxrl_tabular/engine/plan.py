@@ -21,6 +21,7 @@ class Plan(NamedTuple):
         record: the final tables to keep.
         dtype: what the run computes in.
         reported: the narrower dtype of its results, if that is not enough to compute in.
+        generator: as `hashing_generator` gives it.
     """
 
     unit: str
@@ -30,6 +31,7 @@ class Plan(NamedTuple):
     dtype: np.dtype
     strategy: str
     reported: np.dtype | None = None
+    generator: str | None = None
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
         """For a `with` block in which JAX has the plan's dtype."""

@@ -9,6 +9,8 @@ from jax.typing import DTypeLike
 
 from jaxrl_tabular import metrics
 from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.keys import hashing_generator
+from jaxrl_tabular.core.machine import is_nvidia
 from jaxrl_tabular.engine.gauges import Gauges
 from jaxrl_tabular.engine.plan import CURVES, HEALTH, STRATEGIES, TABLES, Plan, default_device
 from jaxrl_tabular.metrics.metric import OfTable
@@ -44,9 +46,11 @@ def requested(
         raise ValueError(f"A curve of {length // every:,} points is too large for memory. Raise every=.")
     checks.one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
     if strategy is None:
-        strategy = "scalar" if default_device().platform == "cpu" else "vmap"
+        device = default_device()
+        strategy = "scalar" if device.platform == "cpu" or is_nvidia(device) else "vmap"
     tables, wanted = _recorded(record, (*CURVES[unit], *HEALTH))
     plan = Plan(unit, length, every, tables, np.dtype(dtype), checks.one_of("strategy", strategy, STRATEGIES))
+    plan = plan._replace(generator=hashing_generator())
     return {"plan": plan, "gauges": Gauges.checked(wanted, checkpoints, length)}
 
 

@@ -8,21 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_batching import custom_vmap, sequential_vmap
 from jax.typing import DTypeLike
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.keys import key_words
 from jaxrl_tabular.engine import health, loops, memory
 from jaxrl_tabular.engine.gradients import differentiable
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.plan import Plan
+from jaxrl_tabular.engine.operation import as_one_operation
 from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import Record, requested
 from jaxrl_tabular.engine.rounding import needs_float64, widened
-from jaxrl_tabular.engine.spreading import over_cores
-from jaxrl_tabular.engine.state import Seed
 from jaxrl_tabular.envs.env import Env
 
 
@@ -52,10 +49,10 @@ def run(
     plan = job.plan
     if plan.dtype != jax.dtypes.canonicalize_dtype(plan.dtype):
         raise ValueError("dtype=float64 needs JAX's x64 mode here: call run inside `with jax.enable_x64():`.")
-    if not isinstance(key, jax.Array) or key.shape != (() if _is_typed(key) else (2,)):
+    if not isinstance(key, jax.Array) or key.ndim != (0 if _is_typed(key) else 1):
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. Use jax.vmap for several.")
     job = prepared(job)
-    results = _in_enough_precision(job._with(env=env.for_sampling()), needs_float64(job), key)
+    results = _in_enough_precision(job._with(env=env._unlabelled().for_sampling()), needs_float64(job), key_words(key))
     if not checks.is_traced(results):
         health.warn(
             agent, 0 if env.time_limit else results["truncated_episodes"], results["diverged"], results.get("episodes")
@@ -102,22 +99,4 @@ def _either(is_wide: Array, wide: Job, narrow: Job, key: Array, in_x64_mode: boo
 
 @jax.jit
 def _compiled(job: Job, key: Array) -> dict[str, Array]:
-    batching = {"scalar": over_cores, "plain": sequential_vmap, "vmap": lambda runner: runner}[job.plan.strategy]
-    runner = batching(loops.to_the_end)
-    if job.plan.reported is not None:
-        runner = _keeping_precision(job.plan, runner)
-    return differentiable(runner)(job, Seed.of(Rng.from_key, key))
-
-
-def _keeping_precision(plan: Plan, runner: loops.Runner) -> loops.Runner:
-    """A `vmap` around the user's `jit` traces the run again after `run` has returned, and perhaps outside x64 mode."""
-
-    def rule(size: int, batched: Any, job: Job, seed: Seed) -> tuple[Any, Any]:
-        axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
-        with plan.precision():
-            results = _keeping_precision(plan, jax.vmap(runner, axes))(job, seed)
-        return results, jax.tree.map(lambda _: True, results)
-
-    keeping = custom_vmap(runner)
-    keeping.def_vmap(rule)
-    return keeping
+    return differentiable(as_one_operation)(job, key)

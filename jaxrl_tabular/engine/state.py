@@ -1,6 +1,5 @@
 """All that changes during a run."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,22 +11,6 @@ from jaxrl_tabular.engine.curves import Curves
 from jaxrl_tabular.schedules import Clock
 
 MANY = np.int32(2**31 - 1)
-
-
-class Seed(NamedTuple):
-    """A run's generators.
-
-    Attributes:
-        experience: for the env and for the choice of actions.
-        private: for the agent's updates, so that their draws do not disturb the episodes.
-    """
-
-    experience: Rng
-    private: Rng
-
-    @classmethod
-    def of(cls, generator: Callable[[Any, int], Rng], source: Any) -> "Seed":
-        return cls(*(generator(source, stream) for stream in range(len(cls._fields))))
 
 
 class Time(NamedTuple):
@@ -48,7 +31,8 @@ class Run(NamedTuple):
 
     Attributes:
         learner: the agent's state.
-        experience, private: the generators, as in `Seed`.
+        experience: the generator for the env and for the choice of actions.
+        private: the one for the agent's updates, so that their draws do not disturb the episodes.
         state: the env's.
         action, probability: the action chosen for the next step, and how likely it was.
         visits: `[S, A]`, for schedules that go by visit.

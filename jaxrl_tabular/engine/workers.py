@@ -4,17 +4,18 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from jaxrl_tabular.core.keys import seed_words
 from jaxrl_tabular.core.machine import cores
 from jaxrl_tabular.engine import finishing, memory
-from jaxrl_tabular.engine.backlog import Backlog, Paused, Shelf, alike
 from jaxrl_tabular.engine.backends.batcher import SLICE_SECONDS, Batcher, Chunk
 from jaxrl_tabular.engine.backends.gpu import TRIAL_RUNS
-from jaxrl_tabular.engine.backends.placing import Placement, Resources, default_devices, place
+from jaxrl_tabular.engine.backends.placing import Placement, Resources, default_devices, own_settings, place
+from jaxrl_tabular.engine.backlog import Backlog, Paused, Shelf, alike
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.state import Run
 
@@ -58,7 +59,6 @@ class Group:
         self.positions = np.array(sorted({span.start // len(seeds) for span in backlog.spans}))
         members = [jobs[position] for position in self.positions]
         self.job = members[0].typed()
-        self.varying = tuple(not leaf.ndim for leaf in jax.tree.leaves(self.job))
         self.arrays = jax.tree.map(lambda x: np.asarray(x) if x.ndim else None, self.job)
         self.numbers = jax.tree.map(
             lambda typed, *values: None if typed.ndim else np.array(values, typed.dtype), self.job, *members
@@ -67,8 +67,8 @@ class Group:
 
     def chunk(self, runs: np.ndarray) -> Chunk:
         job, seed = np.divmod(runs, len(self.seeds))
-        member, keys = np.searchsorted(self.positions, job), np.zeros((len(runs), 2), np.uint32)
-        keys[:, 1] = seed_numbers(self.seeds, seed)
+        member = np.searchsorted(self.positions, job)
+        keys = seed_words(seed_numbers(self.seeds, seed), self.job.plan.generator)
         return Chunk(self.arrays, jax.tree.map(lambda column: column[member], self.numbers), keys)
 
     def fits(self, paused: Paused) -> bool:
@@ -114,7 +114,7 @@ class Crew:
         # Threads start on different groups, so that one can compile while another runs. JAX's settings are per thread.
         start = worker * len(self.groups) // self.workers
         for group in self.groups[start:] + self.groups[:start]:
-            with jax.enable_x64(group.job.plan.dtype == np.float64):
+            with own_settings(group.job):
                 self.serve_group(group, worker)
 
     def serve_group(self, group: Group, worker: int) -> None:
@@ -123,7 +123,7 @@ class Crew:
                 return
             if not group.placement:
                 sample = group.chunk(np.array(group.backlog.spans[0][:TRIAL_RUNS]))
-                group.placement = place(group.job, group.varying, group.runs, self.resources, sample)
+                group.placement = place(group.job, group.runs, self.resources, sample)
             devices = group.placement.devices
             if worker >= len(devices):
                 return
@@ -131,7 +131,9 @@ class Crew:
         with jax.default_device(devices[worker]):
             while not self.stop.is_set() and group.backlog.size:
                 began = time.perf_counter()
-                runs, begun = self.take(group, batcher.share(group.backlog.size, len(devices), runs_per_second), batcher.lanes)
+                runs, begun = self.take(
+                    group, batcher.share(group.backlog.size, len(devices), runs_per_second), batcher.lanes
+                )
                 if len(runs):
                     batcher.begin(group.chunk(runs), begun)
                     self.work_through(group, batcher, runs, worker)
@@ -148,7 +150,10 @@ class Crew:
             found = [paused for paused in self.shelf.take(runs) if group.fits(paused)]
         if not found:
             return runs, None
-        first, state = np.concatenate([x.runs for x in found]), map(np.concatenate, zip(*(x.state for x in found), strict=True))
+        first, state = (
+            np.concatenate([x.runs for x in found]),
+            map(np.concatenate, zip(*(x.state for x in found), strict=True)),
+        )
         return np.append(first, np.setdiff1d(runs, first)), jax.tree.structure(group.job.shapes().run).unflatten(state)
 
     def work_through(self, group: Group, batcher: Batcher, runs: np.ndarray, worker: int) -> None:
@@ -160,7 +165,9 @@ class Crew:
                 finished, begun, states = batcher.pause()
                 self.collect(batcher, runs, finished[~collected[finished]])
                 if states is not None:
-                    self.work.pause(Paused(runs[begun], np.asarray(group.job.progress(states)), jax.tree.leaves(states)))
+                    self.work.pause(
+                        Paused(runs[begun], np.asarray(group.job.progress(states)), jax.tree.leaves(states))
+                    )
                 collected[finished], paused_at = True, time.monotonic()
             if stop:
                 return

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core import checks
+from jaxrl_tabular.core.keys import key_words
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import read
@@ -17,7 +18,7 @@ from jaxrl_tabular.engine import memory
 from jaxrl_tabular.engine.fingerprint import fingerprint
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
-from jaxrl_tabular.engine.state import Run, Seed
+from jaxrl_tabular.engine.state import Run
 from jaxrl_tabular.envs.env import Env, Step
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.names import coordinate
@@ -53,7 +54,7 @@ def replay(
     job = job._with(agent=agent.prepared(env or job.env)).typed()
     job = job._with(code=fingerprint(job, {}))
     memory.require(2 * len(data.state) * job.env.num_states * job.env.num_actions * 4, "This replay")
-    run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.seed("seed", seed))))
+    run = job.start(key_words(jax.random.key(checks.seed("seed", seed))))
     rows, episode, step = [(agent.table(run.learner), 0, 0)], 0, 0
     for first, last in zip(data.first, data.last, strict=True):
         if first:

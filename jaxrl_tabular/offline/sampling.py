@@ -8,11 +8,11 @@ from jax import lax
 
 from jaxrl_tabular.agents.temporal_difference import TD0
 from jaxrl_tabular.core import checks
-from jaxrl_tabular.core.random import Rng
+from jaxrl_tabular.core.keys import key_words
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.preparing import prepared
 from jaxrl_tabular.engine.requests import requested
-from jaxrl_tabular.engine.state import Run, Seed
+from jaxrl_tabular.engine.state import Run
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.offline.episodes import Episodes
 
@@ -25,7 +25,7 @@ def sample(env: Env, policy: Any = None, *, episodes: int, seed: int = 0) -> Epi
     follower = TD0(alpha=0.0) if policy is None else TD0(alpha=0.0, policy=policy)
     episodes = checks.whole("episodes", episodes, high=MAX_STEPS)
     job = prepared(Job(env=env, agent=follower, **requested(episodes=1, strategy="plain"))).typed()
-    run = job.start(Seed.of(Rng.from_key, jax.random.key(checks.seed("seed", seed))))
+    run = job.start(key_words(jax.random.key(checks.seed("seed", seed))))
     blocks: list[Episodes] = []
     ended = 0
     while ended < episodes:

@@ -20,8 +20,8 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine.backends.batcher import SLICE_SECONDS
 from jaxrl_tabular.engine.backlog import Paused, Shelf, alike, spans_of
-from jaxrl_tabular.engine.chunks import SLICE_SECONDS
 from jaxrl_tabular.engine.fingerprint import OPAQUE, Fingerprints, fingerprint
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.workers import PAUSE_BYTES, Crew, Work, default_workers

@@ -16,6 +16,8 @@ from jaxrl_tabular.engine.fingerprint import Fingerprints
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import CURVES, HEALTH
 from jaxrl_tabular.engine.preparing import prepared
+from jaxrl_tabular.engine.requests import UNSAVABLE_NAME
+from jaxrl_tabular.engine.rounding import precise_enough
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.envs.padding import tables_identity, to_one_shape
 from jaxrl_tabular.envs.recipes import builder_settings
@@ -27,7 +29,6 @@ Owner = tuple[str, str]
 Path = tuple[str, ...]
 
 _UNSAVABLE_TEXT = re.compile(r"[\x00\ud800-\udfff]")
-_UNSAVABLE_NAME = re.compile(r"^\.?$|^_nc4_non_coord_|[/\x00-\x1f\ud800-\udfff]")
 
 
 class Key(NamedTuple):
@@ -99,7 +100,8 @@ class Grid:
         return self._prepared(*self._parts[position], checked=True)
 
     def _prepared(self, env: Any, agent: Any, checked: bool) -> Job:
-        return prepared(Job(env=env, agent=agent, **self.request), checked=checked, fingerprints=self._fingerprints)
+        job = Job(env=env, agent=agent, **self.request)
+        return precise_enough(prepared(job, checked=checked, fingerprints=self._fingerprints))
 
     def every_env(self) -> list[Any]:
         return [env for envs, _ in self._env_variants for env in envs]
@@ -139,8 +141,8 @@ class Grid:
             if name in taken:
                 raise ValueError(f"Results already use the name {name!r}. Write 'env.{name}' or 'agent.{name}'.")
             taken.add(name)
-        for name in [*(name for axis in self.axes for name in axis.columns), *(gauges.metrics if gauges else ())]:
-            if _UNSAVABLE_NAME.search(name):
+        for name in (name for axis in self.axes for name in axis.columns):
+            if UNSAVABLE_NAME.search(name):
                 raise ValueError(
                     f"A result named {name!r} could not be saved as netCDF. Use no / or control character."
                 )

@@ -1,27 +1,39 @@
-"""Checks on what XLA makes of a run."""
+"""Checks on the kernels that a run is compiled to."""
 
 import contextlib
+import os
 import re
+import subprocess
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
-from jaxrl_tabular.engine import workers
-from jaxrl_tabular.engine.backlog import Backlog
-from jaxrl_tabular.engine.explaining import explain
+from jaxrl_tabular.compiler import ptx
+from jaxrl_tabular.compiler.kernel import Kernel
+from jaxrl_tabular.engine.backends import cpu, gpu, queue
+from jaxrl_tabular.engine.backends.placing import own_settings, single_numbers
+from jaxrl_tabular.engine.explaining import explain, job_of
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.preparing import prepared
-from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.env import Env
-from jaxrl_tabular.testing.trial import LANES, Trial, require
+from jaxrl_tabular.testing.trial import Trial, require
+
+_ARCHITECTURES = ("sm_80", "sm_90")
+# Of a usual GPU: its memory, and the shared memory that it has for one thread's tables.
+_DEVICE_BYTES, _SHARED_BYTES = 2**33, 2**12
+
+
+class Assembly(NamedTuple):
+    """What one thread of a GPU kernel needs: its registers, and the bytes that did not fit in them."""
+
+    registers: int
+    spilled_bytes: int
 
 
 @contextlib.contextmanager
 def compilations() -> Iterator[list[str]]:
-    """Lists the name of every function that XLA compiles meanwhile, on any thread."""
+    """Lists the name of every function that XLA or our compiler compiles meanwhile, on any thread."""
     seen: list[str] = []
 
     def listener(event: str, duration_secs: float, **details: Any) -> None:
@@ -36,38 +48,47 @@ def compilations() -> Iterator[list[str]]:
 
 
 def check_speed(agent: Agent, env: Env | None = None) -> None:
-    """That `agent` runs in the tuned CPU kernel, and that neither strategy copies a table on each step.
+    """That `agent` runs in a kernel, and copies no table on each step.
 
-    Either changes no result, and makes a large problem many times slower.
+    Either fault changes no result, and makes a large problem many times slower.
     """
+    job = _job_in_kernel(agent, env)
+    with own_settings(job):
+        copied = cpu.kernel(cpu.layout_on_cpu(job, single_numbers(job)), 1).copied
+    tables = {x.shape for x in jax.tree.leaves(job.shapes().run)} - {(), (job.env.num_actions,)}
+    require(
+        not tables.intersection(copied), f"A step copies whole tables, of the shapes {tables.intersection(copied)}."
+    )
+
+
+def check_cuda(agent: Agent, env: Env | None = None) -> dict[str, Assembly]:
+    """That the GPU kernel of `agent` assembles, and what it needs on each architecture.
+
+    It needs no GPU, but NVIDIA's assembler `ptxas`, which the extra `cuda` installs.
+    """
+    try:
+        from cuda.pathfinder import find_nvidia_binary_utility
+    except ImportError as error:
+        raise ImportError("check_cuda needs NVIDIA's tools: pip install 'jaxrl-tabular[cuda]'.") from error
+    if not (assembler := find_nvidia_binary_utility("ptxas")):
+        raise ImportError("check_cuda needs NVIDIA's ptxas: pip install 'jaxrl-tabular[cuda]'.")
+    job, found = _job_in_kernel(agent, env), {}
+    with own_settings(job):
+        layout = gpu.layout_on_gpu(job, single_numbers(job), _DEVICE_BYTES)
+        near = gpu.learner_bytes(layout)
+        text = ptx.text(Kernel(queue.program_of(layout).function, 1, near if near <= _SHARED_BYTES else 0))
+    for architecture in _ARCHITECTURES:
+        command = [assembler, "--verbose", "--gpu-name", architecture, "--output-file", os.devnull, "-"]
+        done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+        needs = re.search(r"(\d+) bytes spill stores.*Used (\d+) registers", done.stdout + done.stderr, re.DOTALL)
+        require(needs and not done.returncode, f"The kernel does not assemble for {architecture}: {done.stderr}")
+        assert needs
+        found[architecture] = Assembly(int(needs[2]), int(needs[1]))
+    return found
+
+
+def _job_in_kernel(agent: Agent, env: Env | None) -> Job:
     trial = Trial.of(agent, env)
     explanation = explain(trial.env, trial.agent, strategy="scalar", **trial.options)
     require(explanation.path == "scalar", explanation.reason)
-    for strategy in ("scalar", "vmap"):
-        with traced_loop(trial, strategy) as (group, loop):
-            copies = _copies_in_loops(loop.lower().compile().as_text(), group)
-        require(not copies, f"With strategy={strategy!r}, the loop copies whole arrays: {', '.join(copies)}.")
-
-
-@contextlib.contextmanager
-def traced_loop(trial: Trial, strategy: str) -> Iterator[tuple[workers.Group, Any]]:
-    """In the settings of a sweep's thread, so that the two share their compiled code."""
-    job = prepared(Job(env=trial.env, agent=trial.agent, **requested(strategy=strategy, **trial.options)))
-    device = jax.devices()[0]
-    with jax.enable_x64(False), jax.default_device(device):
-        group = workers.Group([job], range(LANES), Backlog([range(LANES)]), 1, [device])
-        chunk, batcher = group.chunk(np.arange(LANES), device), group.batcher()
-        batcher.begin(chunk)
-        yield group, batcher.traced(chunk)
-
-
-def _copies_in_loops(compiled: str, group: workers.Group) -> list[str]:
-    job, lanes = group.job, [LANES] * (group.job.plan.strategy == "vmap")
-    computations = compiled.split("\nENTRY")[0].split("\n\n")
-    # The one that starts a run copies the initial table, and has none of these.
-    in_loops = "".join(x for x in computations if re.search(r"dynamic-update-slice|scatter| call\(| while\(", x))
-    rows = {(), (job.env.num_actions,)}
-    tables = {",".join(map(str, [*lanes, *x.shape])) for x in jax.tree.leaves(group.shapes.run) if x.shape not in rows}
-    return [
-        f"{kind}[{shape}]" for kind, shape in re.findall(r"= (\w+)\[([\d,]*)\]\S* copy\(", in_loops) if shape in tables
-    ]
+    return job_of(trial.env, trial.agent, strategy="scalar", **trial.options)

@@ -123,7 +123,9 @@ def tame(x):
 @pytest.mark.parametrize("shape", [(4, 3), (37, 5), (6, 35)], ids=str)
 @pytest.mark.parametrize("name", ARRAY_CODE)
 def test_array_code_with_any_index(name, shape, random):
-    indices = (np.where(random.random(16) < 0.5, awkward(random, "int32"), random.integers(-4, 4, 16, "int32")) for _ in "ij")
+    indices = (
+        np.where(random.random(16) < 0.5, awkward(random, "int32"), random.integers(-4, 4, 16, "int32")) for _ in "ij"
+    )
     assert_means_what_jax_means(ARRAY_CODE[name], awkward(random, "float32", shape), *indices, widths=(1, 8))
 
 
@@ -134,7 +136,13 @@ UNARY += ["asin", "acos", "sinh", "cosh", "atanh", "erf", "erfc", "erf_inv", "lg
 @pytest.mark.parametrize("dtype", REAL)
 def test_elementary_functions(dtype, random):
     def everything(x, y):
-        return [getattr(lax, name)(x) for name in UNARY], jnp.log2(x), lax.pow(x, y), lax.atan2(x, y), jnp.nextafter(x, y)
+        return (
+            [getattr(lax, name)(x) for name in UNARY],
+            jnp.log2(x),
+            lax.pow(x, y),
+            lax.atan2(x, y),
+            jnp.nextafter(x, y),
+        )
 
     odd = [0.0, 1.0, -1.0, 2.0, -3.0, 0.5, np.inf, -np.inf, np.nan]
     pairs = np.array(list(itertools.product(odd, odd))).T

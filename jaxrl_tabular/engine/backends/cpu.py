@@ -119,7 +119,8 @@ def layout_on_cpu(job: Job, varying: tuple[bool, ...]) -> Layout:
 
 def lanes_for(layout: Layout, runs: float) -> int:
     """For a thread with so many runs to do."""
-    if "LANES" in os.environ: return int(os.environ["LANES"])
+    if "LANES" in os.environ:
+        return int(os.environ["LANES"])
     lanes = min(cpu.host().lanes, layout.capacity)
     # A vector that is half full is as quick as one of half the width.
     while lanes >= 4 and (runs <= lanes * 5 / 8 or kernel(layout, lanes).stride * lanes > _MOST_BYTES):

@@ -86,10 +86,12 @@ def plan_launch(layout: Layout, runs: int, device: Any) -> tuple["cuda.Compiled"
     warps = shared_bytes // (WARP * near)
     if warps < 4 and warps * WARP * processors < runs:
         near = 0
-    if "NEAR" in os.environ: near = learner_bytes(layout) * int(os.environ["NEAR"])
+    if "NEAR" in os.environ:
+        near = learner_bytes(layout) * int(os.environ["NEAR"])
     code = compiled(layout, near, device)
     lanes = min(runs, layout.capacity, code.resident, memory.available(device) // (2 * code.kernel.stride))
-    if "WARPS" in os.environ: lanes = min(lanes, int(os.environ["WARPS"]) * 32 * processors)
+    if "WARPS" in os.environ:
+        lanes = min(lanes, int(os.environ["WARPS"]) * 32 * processors)
     return code, max(lanes, 1)
 
 

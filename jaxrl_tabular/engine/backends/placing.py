@@ -1,9 +1,10 @@
 """Which back end does some runs, and on which devices."""
 
+import contextlib
 import functools
 import importlib.util
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,6 @@ from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends import cpu, gpu, queue, xla
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
 from jaxrl_tabular.engine.job import Job
-
 
 # A GPU's thread is some fifty times slower than a CPU's core, so it takes many runs for each core to make up for that.
 _RUNS_PER_CORE = 64
@@ -63,14 +63,26 @@ def default_devices() -> list[Any]:
     return jax.local_devices(backend=chosen) if chosen is None or isinstance(chosen, str) else [chosen]
 
 
-def place(job: Job, varying: tuple[bool, ...], runs: int, resources: Resources, sample: Chunk | None) -> Placement:
+def single_numbers(job: Job) -> tuple[bool, ...]:
+    return tuple(not leaf.ndim for leaf in jax.tree.leaves(job))
+
+
+@contextlib.contextmanager
+def own_settings(job: Job) -> Iterator[None]:
+    """JAX's settings for a batcher. Its progress and results may well be infinite or NaN."""
+    with jax.enable_x64(job.plan.dtype == np.float64), jax.debug_nans(False), jax.debug_infs(False):
+        yield
+
+
+def place(job: Job, runs: int, resources: Resources, sample: Chunk | None = None, varying: Any = None) -> Placement:
     """For `runs` runs of typed jobs like `job`. It compiles nothing without a `sample` of them.
 
     Args:
-        varying: marks the leaves of the job that the runs do not share.
+        varying: marks the leaves of the job that the runs do not share; by default its single numbers.
     """
     workers, devices, _ = resources
     path, reason = job.plan.strategy, "it was asked for."
+    varying = varying or single_numbers(job)
     if path == "scalar":
         try:
             return _in_kernel(job, varying, runs, resources, sample)
@@ -114,7 +126,9 @@ def _against_gpu(job: Job, layout: queue.Layout, runs: int, resources: Resources
     if chosen:
         queue.program_of(layout)
         return None
-    steps = job.plan.length * (1 if job.plan.unit == "step" else min(_USUAL_EPISODE, job.episode_limit or _USUAL_EPISODE))
+    steps = job.plan.length * (
+        1 if job.plan.unit == "step" else min(_USUAL_EPISODE, job.episode_limit or _USUAL_EPISODE)
+    )
     if runs < _RUNS_PER_CORE * workers or runs * steps < _STEPS_PER_CORE * workers:
         return "the CPU is faster for so few runs or steps."
     if not queue.program_of(layout).starts_runs:
@@ -131,7 +145,9 @@ def _fault(layout: queue.Layout, runs: int, devices: list[Any], sample: Chunk) -
     for device in devices:
         try:
             if (code := gpu.plan_launch(layout, runs, device)[0]) not in _FAULTS:
-                _FAULTS[code] = None if gpu.agrees_with_cpu(layout, code, sample) else f"{device} gave other bits than it."
+                _FAULTS[code] = (
+                    None if gpu.agrees_with_cpu(layout, code, sample) else f"{device} gave other bits than it."
+                )
         except Unsupported:
             raise
         except Exception as error:  # cuda.core's errors have no base class of their own.

@@ -13,12 +13,11 @@ from jax import Array, lax
 from jaxrl_tabular.compiler.kernel import Function
 from jaxrl_tabular.compiler.lanes import count_lanes, fetch_and_add, when
 from jaxrl_tabular.compiler.program import Unsupported
-from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import Buffer, read, write
 from jaxrl_tabular.engine import loops
 from jaxrl_tabular.engine.backends.batcher import Chunk
 from jaxrl_tabular.engine.job import Job, blank
-from jaxrl_tabular.engine.state import Run, Seed
+from jaxrl_tabular.engine.state import Run
 
 # The counters: the rows that have been taken, those that are done, and the progress of all, in `PARTS` of a run.
 TAKEN, DONE, PROGRESS = range(3)
@@ -154,7 +153,7 @@ def _restarted(job: Job, key: Array, old: Run) -> Run:
     def is_buffer(node: Any) -> bool:
         return isinstance(node, Buffer)
 
-    new = job.start(Seed.of(Rng.from_words, key))
+    new = job.start(key)
     return jax.tree.map(lambda new, old: old if is_buffer(new) else new, new, old, is_leaf=is_buffer)
 
 
@@ -169,7 +168,11 @@ def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
         if lockstep:
             return loops.turn(job, run, when), budget - 1
         run = loops.next_step(job, run, functools.partial(when, lane_by_lane="B" in os.environ))
-        return loops.after_learning(job, run if job.pending(run) is False else _drained(job, run), functools.partial(when, lane_by_lane="E" in os.environ)), budget - 1
+        return loops.after_learning(
+            job,
+            run if job.pending(run) is False else _drained(job, run),
+            functools.partial(when, lane_by_lane="E" in os.environ),
+        ), budget - 1
 
     return lax.while_loop(goes_on, turn, carry)
 
@@ -177,7 +180,9 @@ def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
 def _drained(job: Job, run: Run) -> Run:
     """Side by side while many lanes have work pending, and then one lane at a time."""
     drain: Callable[[Run], Run] = jax.jit(job.drain)  # So that it is traced once.
-    run = lax.while_loop(lambda run: count_lanes(job.pending(run)) > _FEW, lambda run: when(job.pending(run), drain, run), run)
+    run = lax.while_loop(
+        lambda run: count_lanes(job.pending(run)) > _FEW, lambda run: when(job.pending(run), drain, run), run
+    )
     return when(job.pending(run), functools.partial(lax.while_loop, job.pending, drain), run, lane_by_lane=True)
 
 

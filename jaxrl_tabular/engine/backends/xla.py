@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
 from jaxrl_tabular.engine.job import Job
-from jaxrl_tabular.engine.state import Run, Seed
+from jaxrl_tabular.engine.state import Run
 
 
 class OneAfterAnother(Batcher):
@@ -49,7 +48,7 @@ class OneAfterAnother(Batcher):
 
 @jax.jit
 def start(job: Job, key: Array) -> Run:
-    return job.start(Seed.of(Rng.from_words, key))
+    return job.start(key)
 
 
 @functools.partial(jax.jit, donate_argnums=1)
@@ -82,7 +81,9 @@ class SideBySide(Batcher):
         self.runs = _start_all(self.chunk)
         if begun is not None:
             # The padding too, or it would keep the whole chunk waiting.
-            self.runs = jax.tree.map(lambda x, saved: np.concatenate([saved, x[len(saved) :]])[rows], jax.device_get(self.runs), begun)
+            self.runs = jax.tree.map(
+                lambda x, saved: np.concatenate([saved, x[len(saved) :]])[rows], jax.device_get(self.runs), begun
+            )
 
     def advance(self, budget: int) -> float:
         self.runs, progress = _advance_all(self.chunk, self.runs, np.int32(budget))

@@ -1,2 +1,0 @@
-from jaxrl_tabular.engine.backends.batcher import SLICE_SECONDS
-def forget_compiled(): pass

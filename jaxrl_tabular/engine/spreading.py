@@ -1,1 +1,0 @@
-def over_cores(r): return r
