@@ -1,8 +1,10 @@
 """Small problems shared by the tests."""
 
+import jax
 import numpy as np
 
 import jaxrl_tabular as jt
+from jaxrl_tabular.core.random import Rng
 
 tangle = jt.testing.tangle
 
@@ -38,3 +40,8 @@ def exact_q(mdp, epsilon=0.0, sweeps=3000):
         v = (1 - epsilon) * q.max(axis=1) + epsilon * q.mean(axis=1)
         q = reward + mdp.gamma * onward @ v
     return q
+
+
+def generators(seeds, stream=0):
+    """Those of the runs of these seeds, side by side."""
+    return jax.device_get(jax.vmap(lambda seed: Rng.from_key(jax.random.key(seed), stream))(np.uint32(seeds)))

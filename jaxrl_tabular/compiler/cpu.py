@@ -63,9 +63,7 @@ class Compiled:
 
     def __init__(self, kernel: Kernel, *, vectorize: bool = False) -> None:
         target = native.machine(*host(), jit=True)
-        # llvmlite's own memory manager keeps code and constants together, as the small code model needs.
-        self._engine = llvm.create_mcjit_compiler(_module(kernel, target, vectorize), target, use_lmm=True)
-        self.kernel = kernel
+        self.kernel, self._engine = kernel, llvm.create_mcjit_compiler(_module(kernel, target, vectorize), target)
         self._engine.finalize_object()
         self._constants = [aligned(array) for array in kernel.constants]
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (1 + len(kernel.pointers)))

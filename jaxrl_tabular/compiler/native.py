@@ -14,9 +14,7 @@ def _initialize() -> None:
 
 def machine(triple: str, processor: str, features: str = "", *, jit: bool = False) -> Any:
     _initialize()
-    # With the small code model, a constant is one instruction away.
-    options = {"jit": True, "reloc": "pic", "codemodel": "small"} if jit else {}
-    return llvm.Target.from_triple(triple).create_target_machine(processor, features, opt=2, **options)
+    return llvm.Target.from_triple(triple).create_target_machine(processor, features, opt=2, jit=jit)
 
 
 def optimized(text: str, target: Any, *, vectorize: bool = False) -> Any:

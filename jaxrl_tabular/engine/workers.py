@@ -13,7 +13,6 @@ from jaxrl_tabular.core.keys import seed_words
 from jaxrl_tabular.core.machine import cores
 from jaxrl_tabular.engine import finishing, memory
 from jaxrl_tabular.engine.backends.batcher import SLICE_SECONDS, Batcher, Chunk
-from jaxrl_tabular.engine.backends.gpu import TRIAL_RUNS
 from jaxrl_tabular.engine.backends.placing import Placement, Resources, default_devices, own_settings, place
 from jaxrl_tabular.engine.backlog import Backlog, Paused, Shelf, alike
 from jaxrl_tabular.engine.job import Job
@@ -71,6 +70,9 @@ class Group:
         keys = seed_words(seed_numbers(self.seeds, seed), self.job.plan.generator)
         return Chunk(self.arrays, jax.tree.map(lambda column: column[member], self.numbers), keys)
 
+    def first_runs(self, count: int) -> Chunk:
+        return self.chunk(np.array(self.backlog.spans[0][:count]))
+
     def fits(self, paused: Paused) -> bool:
         """A state of another layout is of no use, and its run starts anew."""
         leaves = jax.tree.leaves(self.job.shapes().run)
@@ -121,9 +123,7 @@ class Crew:
         with self.compiling:
             if self.stop.is_set() or not group.backlog.size:
                 return
-            if not group.placement:
-                sample = group.chunk(np.array(group.backlog.spans[0][:TRIAL_RUNS]))
-                group.placement = place(group.job, group.runs, self.resources, sample)
+            group.placement = group.placement or place(group.job, group.runs, self.resources, group.first_runs)
             devices = group.placement.devices
             if worker >= len(devices):
                 return

@@ -57,7 +57,7 @@ def strategies_agree(trial: Trial) -> None:
 
 def a_seed_stands_alone(trial: Trial) -> None:
     gamma = trial.env.settings()["gamma"]
-    # Several chunks of one after another, in which each run inherits the last one's buffers.
+    # Enough that each lane has several runs, and each inherits the last one's buffers.
     for strategy, seeds in (("scalar", 1000), ("vmap", 8)):
         alone = trial.sweep(strategy=strategy, seeds=[7], workers=1)
         crowd = trial.sweep(strategy=strategy, seeds=seeds, grid={"env.gamma": [0.4321, gamma]}, workers=3)
@@ -68,14 +68,14 @@ def a_seed_stands_alone(trial: Trial) -> None:
 
 
 def numbers_compile_nothing(trial: Trial) -> None:
-    trial.sweep()
+    trial.sweep(seeds=80)
     settings = trial.agent.settings().items()
     numbers = {f"agent.{name}": x for name, x in settings if type(x) is float or (type(x) is int and x > 1)}
     static = {f"agent.{name}" for name in trial.agent._field_names[0]}
     numbers = {key: x for key, x in numbers.items() if key not in static} | {"env.gamma": trial.env.settings()["gamma"]}
     smaller = {key: x - 1 if type(x) is int else x * 0.99 for key, x in numbers.items()}
     with compilations() as seen:
-        trial.sweep()
+        trial.sweep(seeds=80)
         trial.sweep(seeds=40, grid=[numbers, smaller])
     require(not seen, f"Other values of {list(numbers)} compiled again. Static fields are for shapes and branches.")
 

@@ -1,17 +1,20 @@
 """One table of agents drives the same tests for all."""
 
 import functools
+import hashlib
 import inspect
+import json
+import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine.jaxprs import all_equations
+from jaxrl_tabular.engine.backends import cpu, gpu
 from jaxrl_tabular.policies import EpsilonGreedy
 from jaxrl_tabular.testing.agents import CHECKS
-from jaxrl_tabular.testing.compiled import traced_loop
 from jaxrl_tabular.testing.trial import Trial
 from tests.agents import papers, textbook, textbook_traces
 from tests.problems import tangle
@@ -172,10 +175,25 @@ def test_runs_in_the_kernel_and_copies_no_table(name):
     jt.testing.check_speed(AGENTS[name][0], ENV)
 
 
-def test_is_fit_for_a_gpu(name):
-    with traced_loop(Trial.of(AGENTS[name][0], ENV), "vmap") as (_, loop):
-        assert "custom_call" not in loop.lower(lowering_platforms=("cuda",)).as_text()  # A callback would be one.
-    for equation in all_equations(loop.jaxpr.jaxpr):
-        assert equation.primitive.name != "dot_general"  # It would round to TF32.
-        if equation.primitive.name.startswith("scatter"):
-            assert equation.invars[1].aval.ndim <= 2  # One place for each run, so none collide.
+@pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's assembler is installed only on Linux.")
+def test_its_gpu_kernel_assembles(name, record_property):
+    for architecture, needs in jt.testing.check_cuda(AGENTS[name][0], ENV).items():
+        record_property(architecture, needs)
+        assert needs.spilled_bytes == 0
+
+
+def test_every_width_and_the_gpus_own_program_give_the_recorded_bits(name, monkeypatch):
+    agent, recorded = AGENTS[name][0], json.loads(Path(__file__).with_name("bits.json").read_text())
+    options = {"seeds": 21, "workers": 1}
+    found = [sweep(agent, **options)]
+    for lanes in (1, 4):
+        monkeypatch.setattr(cpu, "lanes_for", lambda *_, lanes=lanes: lanes)
+        found.append(sweep(agent, **options))
+    monkeypatch.setattr(cpu, "lanes_for", lambda *_: 1)
+    monkeypatch.setattr(cpu, "layout_on_cpu", functools.partial(gpu.layout_on_gpu, device_bytes=2**33))
+    found.append(sweep(agent, **options))
+    assert {digest(runs) for runs in found} == {recorded[name]}
+
+
+def digest(runs):
+    return hashlib.sha256(b"".join(runs[name].values.tobytes() for name in sorted(runs.data_vars))).hexdigest()[:16]

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from jaxrl_tabular.core.random import Rng
+from tests.problems import generators
 
 
 def with_traces(method):
@@ -61,7 +61,7 @@ def q_update(Q, world, alpha, s, a, r, s2, discount):
 
 
 def private_words(seed):
-    rng = Rng.from_seeds(np.array([seed]), stream=1)
+    rng = generators(np.array([seed]), stream=1)
     while True:
         rng, bits = rng.bits()
         yield int(bits[0])

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxrl_tabular.core import random
+from jaxrl_tabular.core import keys, random
 from jaxrl_tabular.core.random import Rng
+from tests.problems import generators
 
 words = st.integers(0, 2**32 - 1)
 
@@ -33,14 +34,13 @@ def test_the_quarter_round_is_that_of_rfc_8439():
     assert np.ravel(mixed).tolist() == [0xEA2A92F4, 0xCB1CF8CE, 0x4581472E, 0x5881C4BB]
 
 
-@given(words, st.integers(0, 1))
-def test_a_seed_number_and_its_key_give_one_generator(seed, stream):
-    from_key = Rng.from_key(jax.random.key(seed), stream)
-    assert np.ravel(Rng.from_seeds(np.array([seed]), stream)).tolist() == np.ravel(from_key).tolist()
+@given(words)
+def test_a_seed_number_and_its_key_give_the_same_words(seed):
+    assert keys.seed_words(np.array([seed]), None).tolist() == [keys.key_words(jax.random.key(seed)).tolist()]
 
 
 def test_neighbouring_seeds_and_streams_are_unrelated():
-    first, second = (Rng.from_seeds(np.arange(100_000), stream).bits()[1] / 2**32 for stream in (0, 1))
+    first, second = (generators(np.arange(100_000), stream).bits()[1] / 2**32 for stream in (0, 1))
     assert stats.kstest(first, "uniform").pvalue > 0.001
     for x, y in ((first[1:], first[:-1]), (first, second)):
         assert stats.chisquare(np.histogram2d(x, y, 16)[0].ravel()).pvalue > 0.001

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import chunks, memory, spreading
+from jaxrl_tabular.engine import memory, operation
+from jaxrl_tabular.engine.backends import xla
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.env import SAFETY_CAP
@@ -45,23 +46,71 @@ def test_it_gives_the_bits_of_the_same_seed_in_a_sweep():
             np.testing.assert_array_equal(values, runs[name][0])
 
 
+@pytest.mark.oldest
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_only_the_scalar_strategy_is_a_kernel_and_the_plain_one_has_no_attribute(strategy):
-    lowered = jax.jit(lambda key: jt.run(ENV, jt.Sarsa(), key, episodes=5, strategy=strategy)).lower(KEY)
-    assert ("xla_cpu_small_call" in lowered.as_text()) == (strategy == "scalar")
-    assert strategy != "plain" or "frontend_attributes" not in lowered.as_text()
+def test_it_can_be_exported(strategy):
+    study = jax.jit(
+        jax.vmap(lambda seed: jt.run(ENV, jt.Sarsa(), jax.random.key(seed), episodes=2500, strategy=strategy))
+    )
+    seeds = np.arange(8)
+    exported, direct = (f(seeds)["episode_return"][:, :20] for f in (jax.export.export(study)(seeds).call, study))
+    np.testing.assert_allclose(exported, direct, atol=1e-5)
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_under_shard_map(strategy):
+    options, mesh, split = (
+        {"episodes": 20, "strategy": strategy},
+        jax.sharding.Mesh(jax.devices()[:1], ["seed"]),
+        jax.P("seed"),
+    )
+
+    @jax.shard_map(mesh=mesh, in_specs=split, out_specs=split)
+    def study(seeds):
+        return jax.vmap(lambda seed: jt.run(ENV, jt.NStepSarsa(), jax.random.key(seed), **options)["episode_return"])(
+            seeds
+        )
+
+    expected = jt.sweep(ENV, jt.NStepSarsa(), seeds=4, **options)["episode_return"]
+    np.testing.assert_allclose(jax.jit(study)(np.arange(4)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("generator", ["rbg", "philox4x32", "philox2x32"])
+def test_a_seed_is_its_key_under_any_generator(generator):
+    with jax.default_prng_impl(generator):
+        expected = jt.sweep(ENV, jt.Sarsa(), seeds=[3], episodes=20)["episode_return"][0]
+        for key in (jax.random.key(3), jax.random.PRNGKey(3)):
+            np.testing.assert_array_equal(jt.run(ENV, jt.Sarsa(), key, episodes=20)["episode_return"], expected)
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("setting", ["jax_debug_nans", "jax_debug_infs"])
+def test_jaxs_debugging_passes_a_healthy_sweep_and_stops_one_that_diverges(setting, strategy):
+    class Diverging(jt.Sarsa):
+        def update(self, q, t, last, rng):
+            return rng, q.at[0, 0].set(jnp.log(-1 - abs(t.reward)))
+
+    options = {"seeds": 2, "episodes": 5, "strategy": strategy}
+    jax.config.update(setting, True)
+    try:
+        jt.sweep(ENV, jt.Sarsa(), record=["optimal_actions", "rms_error"], **options)
+        with pytest.raises(FloatingPointError, match="Diverging: 2 of 2 runs"):
+            jt.sweep(ENV, Diverging(), **options)
+    finally:
+        jax.config.update(setting, False)
 
 
 def test_chunks_follow_the_memory_of_the_device():
-    shapes = Job(env=tangle(100), agent=jt.Sarsa(), **requested(episodes=1000, strategy="vmap")).shapes()
+    job = Job(env=tangle(100), agent=jt.Sarsa(), **requested(episodes=1000, strategy="vmap"))
     for free in (10**8, 10**10):
         gpu = types.SimpleNamespace(platform="gpu", memory_stats=lambda x=free: {"bytes_limit": x, "bytes_in_use": 0})
-        assert free / 10 < chunks.SideBySide.capacity(shapes, 10**7, 1, gpu) * memory.size(shapes) < free / 2
+        assert free / 10 < xla.SideBySide(job, 10**7, 1, gpu).capacity * memory.size(job.shapes()) < free / 2
 
 
 @pytest.mark.oldest
 def test_a_large_batch_is_spread_over_threads_and_gives_the_same_bits(monkeypatch):
-    monkeypatch.setattr(spreading, "cores", lambda: 3)
+    monkeypatch.setattr(operation, "cores", lambda: 3)
 
     def one(alpha, seed):
         return jt.run(ENV, jt.QLearning(alpha=alpha), jax.random.key(seed), episodes=200, record=["q"])

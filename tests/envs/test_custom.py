@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.core.random import Rng
+from tests.problems import generators
 
 
 class Walk(jt.CustomEnv):
@@ -91,7 +91,7 @@ def test_draws_from_related_quick_keys_are_independent():
         keys = [key, left, right, jax.random.fold_in(key, 0), jax.random.fold_in(key, 1), jax.random.split(left, 20)[0]]
         return jnp.concatenate([jax.random.bits(key, (2,)) for key in keys])
 
-    words = np.asarray(jax.jit(jax.vmap(draws))(Rng.from_seeds(np.arange(50_000))))
+    words = np.asarray(jax.jit(jax.vmap(draws))(generators(np.arange(50_000))))
     digits = np.concatenate([words >> 29, words & 7], axis=1).T
     chances = [
         stats.chisquare(np.bincount(8 * x + y, minlength=64)).pvalue for i, x in enumerate(digits) for y in digits[:i]

@@ -7,7 +7,7 @@ import jaxrl_tabular as jt
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine import memory
 from jaxrl_tabular.envs.lotteries import Lotteries
-from tests.problems import loop
+from tests.problems import generators, loop
 
 KEYS = jax.random.split(jax.random.key(0), 50_000)
 END = [(1.0, 0, 0.0, True)]
@@ -32,7 +32,7 @@ def test_lotteries_draw_each_item_by_its_probability(counts):
     lotteries = Lotteries.of(np.concatenate([row / row.sum() for row in rows]), np.array(counts))
     draw = jax.jit(jax.vmap(lambda rng, row: lotteries.draw(rng, row)[1], (0, None)))
     # The first two draw the smallest word and the largest.
-    rngs = np.concatenate([[[0, 0], [1, 1], [1, 1], [0, 2**32 - 1]], Rng.from_seeds(np.arange(50_000))], axis=1)
+    rngs = np.concatenate([[[0, 0], [1, 1], [1, 1], [0, 2**32 - 1]], generators(np.arange(50_000))], axis=1)
     for i, row in enumerate(rows):
         found = np.bincount(draw(Rng(*rngs.astype("uint32")), i) - sum(counts[:i]), minlength=len(row))
         assert len(found) == len(row)

@@ -14,7 +14,7 @@ import xarray as xr
 
 import jaxrl_tabular as jt
 from jaxrl_tabular import cli
-from jaxrl_tabular.engine import chunks
+from jaxrl_tabular.engine.backends import batcher
 from jaxrl_tabular.sweeps import store as stores
 from tests.problems import tangle
 
@@ -105,19 +105,19 @@ def long_runs(client, monkeypatch):
     """Any run outlasts a task."""
 
     def slow_down():
-        chunks.Batcher.usual_slices = chunks.Batcher.slices
+        batcher.Batcher.usual_slices = batcher.Batcher.slices
 
-        def slices(self, chunk):
-            while (progress := self.advance(chunk, 8)) < np.inf:
+        def slices(self):
+            while (progress := self.advance(8)) < np.inf:
                 time.sleep(0.06)
                 yield progress
 
-        chunks.Batcher.slices = slices
+        batcher.Batcher.slices = slices
 
     monkeypatch.setattr(cluster, "TASK_SECONDS", 0.01)
     client.run(slow_down)
     yield
-    client.run(lambda: setattr(chunks.Batcher, "slices", chunks.Batcher.usual_slices))
+    client.run(lambda: setattr(batcher.Batcher, "slices", batcher.Batcher.usual_slices))
 
 
 @pytest.mark.usefixtures("long_runs")

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.engine import workers
+from jaxrl_tabular.engine.backends import batcher, cpu, xla
 from jaxrl_tabular.sweeps import store as stores
 from jaxrl_tabular.sweeps.folder import Folder
 from tests.problems import tangle
@@ -31,17 +32,17 @@ def in_slow_motion(save_seconds=0, before=None, sliced=None, **options):
     """A sweep that spends nearly all its time within a run or within a save."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     stores.SAVE_SECONDS, workers.PAUSE_SECONDS, workers.SLICE_SECONDS = (save_seconds,) * 2, 0, 0.001
-    chunks.MANY = chunks.OneAfterAnother.budget = 30
-    slices = chunks.Batcher.slices
+    batcher.MOST_TURNS, cpu.lanes_for = 30, lambda *_: 1
+    slices = batcher.Batcher.slices
 
-    def slowly(self, chunk):
-        for progress in slices(self, chunk):
+    def slowly(self):
+        for progress in slices(self):
             yield progress
             if sliced and progress > 3:
                 sliced.set()
             time.sleep(0.002)
 
-    chunks.Batcher.slices = slowly
+    batcher.Batcher.slices = slowly
     if before:
         before()
     return sweep(**options)
@@ -83,7 +84,7 @@ def assert_resumes(store, monkeypatch, **options):
     saved, computed, chunk = finished(store), [], workers.Group.chunk
     seeds = max(saved) + 5
     expected = sweep(seeds=seeds, **options)
-    monkeypatch.setattr(workers.Group, "chunk", lambda self, runs, on: computed.extend(runs) or chunk(self, runs, on))
+    monkeypatch.setattr(workers.Group, "chunk", lambda self, runs: computed.extend(runs) or chunk(self, runs))
     assert sweep(seeds=seeds, store=store, **options).equals(expected)
     assert sorted(computed) == sorted(set(range(seeds)) - saved)
 
@@ -143,13 +144,13 @@ def test_two_writers_share_a_store(start, tmp_path, monkeypatch):
 def _on_three_devices():
     jax.config.update("jax_num_cpu_devices", 3)
     workers.cores = lambda: 1
-    used, results = [], chunks.SideBySide.results
+    used, results = [], xla.SideBySide.results
 
-    def watched(self, chunk):
+    def watched(self):
         used.extend(device.id for device in self.runs.action.devices())
-        return results(self, chunk)
+        return results(self)
 
-    chunks.SideBySide.results = watched
+    xla.SideBySide.results = watched
     return sweep(seeds=24, strategy="vmap", workers=None), used
 
 

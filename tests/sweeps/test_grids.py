@@ -6,11 +6,10 @@ import pytest
 import xarray as xr
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.engine.requests import requested
 from jaxrl_tabular.envs.padding import to_one_shape
 from jaxrl_tabular.sweeps.grid import Grid
-from tests.problems import dense, tangle
+from tests.problems import dense, generators, tangle
 
 ROOM = jt.envs.gridworld(["S.#G", "..H.", "...."], time_limit=30)
 OPTIONS = {"seeds": 3, "episodes": 20, "record": ["q"]}
@@ -63,7 +62,7 @@ def test_padding_changes_no_draw_whatever_the_shapes():
             rng, start = mdp.draw_start(rng, None)
             return start, mdp.draw_step(rng, state, 0, np.float32)
 
-        return jax.vmap(one)(Rng.from_seeds(np.arange(300)), np.tile([0, 1, 199], 100))
+        return jax.vmap(one)(generators(np.arange(300)), np.tile([0, 1, 199], 100))
 
     for mdp, wide in zip(mdps, padded, strict=True):
         jax.tree.map(np.testing.assert_array_equal, draws(mdp), draws(wide))
@@ -74,7 +73,7 @@ def test_padding_changes_no_draw_whatever_the_shapes():
 
 def test_a_deterministic_problem_makes_no_draw_and_a_grid_over_gamma_shares_its_table():
     jobs, _ = jobs_of(ROOM, jt.QLearning(), {"gamma": [0.5, 0.9], "goal_reward": [1, 2]})
-    rng = Rng.from_seeds(np.array([0]))
+    rng = generators(np.array([0]))
     assert all(job.env.draw_step(rng, 0, 0, np.float32)[0] is rng for job in jobs)
     assert len({id(job.env.outcomes.next_state) for job in jobs}) == 2
 

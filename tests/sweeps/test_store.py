@@ -15,7 +15,8 @@ import pytest
 import xarray as xr
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.engine import workers
+from jaxrl_tabular.engine.backends import batcher
 from jaxrl_tabular.sweeps import store as stores
 from jaxrl_tabular.sweeps.collectors import OverSeeds
 from jaxrl_tabular.sweeps.provenance import Machine
@@ -89,10 +90,10 @@ def test_a_summary_has_the_same_bits_in_any_order_and_grouping_and_counts_nothin
 @pytest.fixture
 def slices(monkeypatch):
     """Slices of a few steps each. It counts them, and presses Ctrl-C after `most`."""
-    watch, original, save = types.SimpleNamespace(count=0, most=None), chunks.Batcher.slices, stores.Store.save_if_due
+    watch, original, save = types.SimpleNamespace(count=0, most=None), batcher.Batcher.slices, stores.Store.save_if_due
 
-    def counted(self, chunk):
-        for progress in original(self, chunk):
+    def counted(self):
+        for progress in original(self):
             watch.count += 1
             if watch.count == watch.most:
                 watch.crew.stop.wait(60)
@@ -105,11 +106,9 @@ def slices(monkeypatch):
 
     enter = workers.Crew.__enter__
     monkeypatch.setattr(workers.Crew, "__enter__", lambda self: setattr(watch, "crew", self) or enter(self))
-    monkeypatch.setattr(chunks.Batcher, "slices", counted)
+    monkeypatch.setattr(batcher.Batcher, "slices", counted)
     monkeypatch.setattr(stores.Store, "save_if_due", save_if_due)
-    monkeypatch.setattr(chunks, "MANY", 10)
-    for kind in (chunks.OneAfterAnother, chunks.SideBySide):
-        monkeypatch.setattr(kind, "budget", 10)
+    monkeypatch.setattr(batcher, "MOST_TURNS", 10)
     return watch
 
 

@@ -7,7 +7,8 @@ import optax
 import pytest
 
 import jaxrl_tabular as jt
-from jaxrl_tabular.engine import chunks, workers
+from jaxrl_tabular.engine import workers
+from jaxrl_tabular.engine.backends import batcher, cpu
 from jaxrl_tabular.envs import records
 from tests.problems import corridor, loop, tangle
 
@@ -42,9 +43,7 @@ def test_a_grid_over_numbers_compiles_once_and_a_repeat_nothing(strategy, functi
 def test_slices_do_not_change_the_bits(strategy, monkeypatch):
     options = {"seeds": 5, "episodes": 20, "record": ["q"], "strategy": strategy}
     whole = jt.sweep(ENV, jt.MonteCarloControl(), **options)
-    for kind in (chunks.OneAfterAnother, chunks.SideBySide):
-        monkeypatch.setattr(kind, "budget", 1)
-    monkeypatch.setattr(chunks, "MANY", 3)
+    monkeypatch.setattr(batcher, "MOST_TURNS", 3)
     assert jt.sweep(ENV, jt.MonteCarloControl(), **options).equals(whole)
 
 
@@ -185,22 +184,22 @@ def test_results_tell_the_statistics_what_their_numbers_cannot():
         ),
     ],
 )
-def test_two_runs_in_one_loop_give_the_same_bits_and_resume(agent, length, monkeypatch, tmp_path):
+def test_runs_in_lanes_give_the_same_bits_and_resume(agent, length, monkeypatch, tmp_path):
     options = {"seeds": 7, "grid": {"gamma": [0.5, 0.9]}, "record": ["q"]} | length
+    monkeypatch.setattr(cpu, "lanes_for", lambda *_: 1)
     apart = jt.sweep(ENV, agent, **options)
-    monkeypatch.setattr(chunks.OneAfterAnother, "lanes_for", staticmethod(lambda *_: 2))
+    monkeypatch.setattr(cpu, "lanes_for", lambda *_: 8)
     assert jt.sweep(ENV, agent, **options).equals(apart)
 
-    monkeypatch.setattr(chunks.OneAfterAnother, "budget", 30)
-    monkeypatch.setattr(chunks, "MANY", 30)
-    slices, advance = itertools.count(), chunks.OneAfterAnother.advance
+    monkeypatch.setattr(batcher, "MOST_TURNS", 5)
+    slices, advance = itertools.count(), cpu.OnCpu.advance
 
     def failing(*arguments):
         if next(slices) % 12 == 11:
             raise InterruptedError
         return advance(*arguments)
 
-    monkeypatch.setattr(chunks.OneAfterAnother, "advance", failing)
+    monkeypatch.setattr(cpu.OnCpu, "advance", failing)
     monkeypatch.setattr(workers, "PAUSE_SECONDS", -1)
     monkeypatch.setattr(workers, "PAUSE_BYTES", np.inf)
     attempts = 0
@@ -211,9 +210,11 @@ def test_two_runs_in_one_loop_give_the_same_bits_and_resume(agent, length, monke
     assert 2 < attempts < 100
 
 
-def test_a_large_table_gives_the_same_bits_in_either_layout(monkeypatch):
+@pytest.mark.parametrize("env", [ENV, tangle(outcomes=8), jt.envs.cliff_walking(), jt.envs.cliff_walking(slip=0.2)])
+def test_outcomes_side_by_side_give_the_same_bits_as_in_columns(env, monkeypatch):
     options = {"seeds": 3, "steps": 2000, "record": ["q"]}
-    in_columns = jt.sweep(ENV, jt.QLearning(), **options)
-    monkeypatch.setattr(records, "_FEWEST", 0)
-    assert ENV.for_sampling()._records
-    assert jt.sweep(ENV, jt.QLearning(), **options).equals(in_columns)
+    assert env.for_sampling()._records is not None
+    side_by_side = jt.sweep(env, jt.QLearning(), **options)
+    monkeypatch.setattr(records, "_WIDEST", 0)
+    assert env.for_sampling()._records is None
+    assert jt.sweep(env, jt.QLearning(), **options).equals(side_by_side)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.state import MANY, Run
 
-SLICE_SECONDS = 0.1
+SLICE_SECONDS, MOST_TURNS = 0.1, int(MANY)
 _SHORTEST_CALL = 0.005
 
 
@@ -60,10 +60,10 @@ class Batcher(abc.ABC):
         """Work through the chunk, and give the runs done, with fractions, about every `SLICE_SECONDS` until all are."""
         while True:
             began = time.perf_counter()
-            if (progress := self.advance(self.budget)) == np.inf:
+            if (progress := self.advance(min(self.budget, MOST_TURNS))) == np.inf:
                 return
             pace = SLICE_SECONDS / max(time.perf_counter() - began, SLICE_SECONDS / 16)
-            self.budget = int(np.clip(self.budget * pace, 1, MANY))
+            self.budget = int(np.clip(self.budget * pace, 1, MOST_TURNS))
             yield progress
 
     @abc.abstractmethod

@@ -25,6 +25,9 @@ _USUAL_EPISODE = 50
 # Why each kernel that has been tried on a device cannot be used there, or `None`.
 _FAULTS: dict[Any, str | None] = {}
 
+# Gives the first so many of the runs.
+Sample = Callable[[int], Chunk]
+
 
 class Resources(NamedTuple):
     """What the caller's thread may use.
@@ -74,7 +77,7 @@ def own_settings(job: Job) -> Iterator[None]:
         yield
 
 
-def place(job: Job, runs: int, resources: Resources, sample: Chunk | None = None, varying: Any = None) -> Placement:
+def place(job: Job, runs: int, resources: Resources, sample: Sample | None = None, varying: Any = None) -> Placement:
     """For `runs` runs of typed jobs like `job`. It compiles nothing without a `sample` of them.
 
     Args:
@@ -101,7 +104,9 @@ def place(job: Job, runs: int, resources: Resources, sample: Chunk | None = None
     return Placement(path, reason, threads, functools.partial(xla.SideBySide, job, runs, len(threads)))
 
 
-def _in_kernel(job: Job, varying: tuple[bool, ...], runs: int, resources: Resources, sample: Chunk | None) -> Placement:
+def _in_kernel(
+    job: Job, varying: tuple[bool, ...], runs: int, resources: Resources, sample: Sample | None
+) -> Placement:
     reason, devices = "every operation of a step fits in one CPU kernel.", resources.devices[: resources.workers]
     if devices[0].platform != "cpu":
         layout, share = gpu.layout_on_gpu(job, varying, memory.limit(devices[0])), -(-runs // len(devices))
@@ -140,13 +145,15 @@ def _against_gpu(job: Job, layout: queue.Layout, runs: int, resources: Resources
     return None
 
 
-def _fault(layout: queue.Layout, runs: int, devices: list[Any], sample: Chunk) -> str | None:
+def _fault(layout: queue.Layout, runs: int, devices: list[Any], sample: Sample) -> str | None:
     """Each kernel is tried once on each device."""
     for device in devices:
         try:
             if (code := gpu.plan_launch(layout, runs, device)[0]) not in _FAULTS:
                 _FAULTS[code] = (
-                    None if gpu.agrees_with_cpu(layout, code, sample) else f"{device} gave other bits than it."
+                    None
+                    if gpu.agrees_with_cpu(layout, code, sample(gpu.TRIAL_RUNS))
+                    else f"{device} gave other bits than it."
                 )
         except Unsupported:
             raise
