@@ -16,3 +16,9 @@ settings.load_profile("seeded")
 @pytest.fixture
 def compilations():
     return compiled.compilations
+
+
+def pytest_terminal_summary(terminalreporter):
+    """What tests have recorded, such as the registers of each GPU kernel."""
+    for name, value in sorted(x for report in terminalreporter.getreports("passed") for x in report.user_properties):
+        terminalreporter.line(f"{name}: {value}")

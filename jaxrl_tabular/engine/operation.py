@@ -46,7 +46,9 @@ def _shapes(key: Any, *leaves: Any, signature: Any) -> list[Any]:
     kind = key.manual_axis_type.update(varying=frozenset().union(*(x.manual_axis_type.varying for x in (key, *leaves))))
     batch, results = _batch_shape(key, leaves), jax.tree.leaves(blank(signature).shapes().results)
     sharding = jax.NamedSharding(max((x.sharding.mesh for x in (key, *leaves)), key=lambda mesh: mesh.size), jax.P())
-    return [jax.core.ShapedArray((*batch, *x.shape), x.dtype, sharding=sharding, manual_axis_type=kind) for x in results]
+    return [
+        jax.core.ShapedArray((*batch, *x.shape), x.dtype, sharding=sharding, manual_axis_type=kind) for x in results
+    ]
 
 
 def _batched(inputs: list[Array], axes: list[int | None], signature: Any) -> tuple[list[Array], list[int]]:

@@ -178,7 +178,7 @@ def test_runs_in_the_kernel_and_copies_no_table(name):
 @pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's assembler is installed only on Linux.")
 def test_its_gpu_kernel_assembles(name, record_property):
     for architecture, needs in jt.testing.check_cuda(AGENTS[name][0], ENV).items():
-        record_property(architecture, needs)
+        record_property(f"{name}, {architecture}", f"{needs.registers} registers, {needs.spilled_bytes} bytes spilled")
         assert needs.spilled_bytes == 0
 
 
