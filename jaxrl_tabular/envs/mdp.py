@@ -36,6 +36,8 @@ class MDP(Env):
     """
 
     _layout: ClassVar[Layout | None] = None
+    # Of an import, the table as its source listed it, with moves out of terminal states. Stores know it by that.
+    _listed: ClassVar["MDP | None"] = None
 
     mask: Any
     _gamma: Exact

@@ -56,7 +56,7 @@ def from_gymnasium(env_or_id: Any, *, gamma: float = 1.0, **options: Any) -> MDP
         raise ValueError("Taxi's transition table leaves out the fickle passenger. Set fickle_passenger=False.")
     settings = {"start": task.initial_state_distrib, "gamma": gamma, "time_limit": _time_limit(env)}
     listed = _checked(task, MDP(task.P, **settings), name)
-    mdp = MDP(_with_ends(listed), **settings, layout=_layout(task))
+    mdp = MDP(_with_ends(listed), **settings, layout=_layout(task))._with(_listed=listed)
     if not isinstance(env_or_id, str):
         return mdp
     parameters = inspect.signature(type(task)).parameters.values()

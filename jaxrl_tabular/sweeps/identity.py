@@ -81,9 +81,8 @@ class Describer:
             ours = {name for x in kind.__mro__ if is_built_in(x) for name in getattr(x, "__dataclass_fields__", ())}
             added = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.name not in ours}
             numbers = {name: getattr(value, name) for name in ("num_states", "num_actions", "gamma", "time_limit")}
-            if (tables := _TABLES.get(value)) is None:
-                tables = _TABLES[value] = _tables(value)
-            return {"type": self(own), **self._each(numbers | added), **tables}
+            start = _hashed(value.start.astype("<f8"))
+            return {"type": self(own), **self._each(numbers | added), **_tables(_as_listed(value)), "start": start}
         if isinstance(value, Pytree):
             return {"type": self(kind), **self._each(self._fields(value))}
         if kind in (list, tuple, set, frozenset, dict, types.MappingProxyType):
@@ -161,7 +160,19 @@ def _hashed(*arrays: np.ndarray) -> str:
     return found.hexdigest()[:16]
 
 
+def _as_listed(mdp: MDP) -> MDP:
+    """The table that an import was made from, unless another start has led into the rows in which the two differ."""
+    listed = mdp._listed
+    return mdp if listed is None or (listed.terminal & mdp.live).any() else listed
+
+
 def _tables(mdp: MDP) -> dict[str, str]:
+    if (tables := _TABLES.get(mdp)) is None:
+        tables = _TABLES[mdp] = _hashed_tables(mdp)
+    return tables
+
+
+def _hashed_tables(mdp: MDP) -> dict[str, str]:
     """By the outcomes that can happen, however they are padded."""
     table, allowed = mdp.outcomes, mdp.allowed
     pair = table.pair
@@ -175,5 +186,4 @@ def _tables(mdp: MDP) -> dict[str, str]:
         "transitions": hashed("<i4", pair, table.next_state, table.terminated),
         "probabilities": hashed("<f8", table.probability),
         "rewards": hashed("<f8", table.reward, *[table.reward_std] * int(noisy)),
-        "start": _hashed(mdp.start.astype("<f8")),
     }

@@ -61,6 +61,10 @@ class Claim(NamedTuple):
     binding: bool
 
 
+# Says whether each claim holds. It leaves out those whose keys have no runs.
+Check = Callable[[list[Claim]], dict[Claim, bool]]
+
+
 def job_key(env: str, agent: str, options: str, job: Job, requested: np.dtype) -> str:
     """From the digests of three descriptions."""
     return digest([env, agent, options] + ([] if job.plan.dtype == requested else [job.plan.dtype.name]))
@@ -123,26 +127,25 @@ def _rounded(array: np.ndarray) -> np.ndarray:
 
 
 def keys_without_fingerprints(
-    jobs: dict[int, Job], configuration: dict[str, Any], experiment: dict[str, Any], requested: np.dtype
+    jobs: dict[int, Job], configuration: dict[str, Any], experiment: dict[str, Any]
 ) -> dict[int, str]:
     """The keys that these jobs have in an `experiment` that described code by its instructions."""
     stored = experiment["configuration"]
     describe = Describer(experiment["settings"], paired_code(stored, configuration))
     digested, options = _by_identity(lambda part: digest(describe(part))), digest(stored["options"])
-    return {i: job_key(digested(job.env), digested(job.agent), options, job, requested) for i, job in jobs.items()}
+    return {i: digest([digested(job.env), digested(job.agent), options]) for i, job in jobs.items()}
 
 
 def matched(
     programs: dict[int, Program],
     stored: Sequence[Program],
     unfingerprinted: Sequence[dict[int, str]],
-    reproduced: Callable[[list[Claim]], dict[Claim, bool]],
+    reproduced: Check,
 ) -> tuple[dict[int, Program], list[int]]:
     """The programs with the keys that they inherit, and the positions of those that contradict the store.
 
     Args:
         unfingerprinted: for each earlier sweep, the keys that it would have given these jobs.
-        reproduced: whether each claim holds. It leaves out those whose keys have no runs.
     """
     alike: dict[str, list[Program]] = {}
     for other in stored:
@@ -156,6 +159,7 @@ def matched(
         claims = [
             Claim(position, keys[position], digest([program.trace, program.labels, number]), False, True)
             for number, keys in enumerate(unfingerprinted)
+            if position in keys
         ]
         different = set()
         for other in others:

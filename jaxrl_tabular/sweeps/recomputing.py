@@ -58,7 +58,7 @@ def reproduced(
     # In the first stores a scalar run rounds as XLA does, which is how "plain" still rounds.
     requested = jobs[0].plan.strategy
     for strategy in ("scalar", "plain") if requested == "scalar" else (requested,):
-        undecided = [trial for trial in samples if not any(finding.is_certain for finding in findings[trial])]
+        undecided = [trial for trial in samples if not _is_decided(findings[trial], samples[trial][0].claim)]
         wanted = [(sample.claim.position, sample.seed) for trial in undecided for sample in samples[trial]]
         changed = [job._with(plan=job.plan._replace(strategy=strategy)) for job in jobs]
         now = _computed(changed, wanted, compute) if wanted else {}
@@ -68,10 +68,13 @@ def reproduced(
     return {claim: _holds(findings[trial]) for trial, own in trials.items() for claim in own}
 
 
+def _is_decided(findings: list[_Finding], claim: Claim) -> bool:
+    return any(finding.share == 1 or claim.same_libraries for finding in findings)
+
+
 def _holds(findings: list[_Finding]) -> bool:
-    if findings[-1].is_certain:
-        return findings[-1].share == 1
-    return max(finding.share for finding in findings) >= 0.5
+    needed = 1 if any(finding.is_certain for finding in findings) else 0.5
+    return max(finding.share for finding in findings) >= needed
 
 
 def _some_runs(folder: Folder, keys: set[str], first_seed: Callable[[str, int], int | None]) -> dict[str, Any]:

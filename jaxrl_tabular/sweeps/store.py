@@ -8,6 +8,7 @@ import contextlib
 import functools
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,10 @@ from jaxrl_tabular.sweeps.conflicts import conflicts
 from jaxrl_tabular.sweeps.folder import Folder
 from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.sweeps.identity import Describer, digest
-from jaxrl_tabular.sweeps.programs import Program, job_key, keys_without_fingerprints, matched, programs_of
+from jaxrl_tabular.sweeps.programs import Check, Program, job_key, keys_without_fingerprints, matched, programs_of
 from jaxrl_tabular.sweeps.provenance import Machine
 from jaxrl_tabular.sweeps.recomputing import reproduced
+from jaxrl_tabular.sweeps.revisions import is_revised, judged, revised_program
 
 # Saves are a twentieth of the time so far apart, within these bounds, so that a long sweep leaves few files.
 SAVE_SECONDS = (1.0, 30.0)
@@ -72,7 +74,24 @@ class Store:
         options = digest(self.configuration["options"] | {"backend": first["options"]["backend"]})
         dtype = grid.request["plan"].dtype
         self.keys = [job_key(digests[id(job.env)], digests[id(job.agent)], options, job, dtype) for job in jobs]
-        programs = self._programs(grid, jobs, compute) if any(job.code for job in jobs) else {}
+        # By the keys that the first release gave these jobs, their positions.
+        self.first_keys = {
+            digest([digests[id(job.env)], digests[id(job.agent)], options]): position
+            for position, job in enumerate(jobs if self._first_experiments() else ())
+        }
+        self.jobs = jobs
+        stored = [Program(**x) for _, header, _ in self.folder.read("programs") for x in header["programs"]]
+        check = functools.partial(
+            reproduced, folder=self.folder, jobs=jobs, compute=compute, first_seed=self._first_seed
+        )
+        programs = self._own_programs(grid, stored, check) if any(job.code for job in jobs) else {}
+        gauges = grid.request["gauges"]
+        if gauges and any(map(is_revised, gauges.metrics.values())):
+            programs |= self._revised_programs(stored, check)
+        # Even if no run is left to save, so that the next sweep need not compute these again.
+        if any(program.inherited and not program.is_opaque for program in self.new_programs):
+            with contextlib.suppress(OSError):  # A store that can only be read still gives back its runs.
+                self._register()
         for position, program in programs.items():
             self.keys[position] = program.key
         self.positions: dict[str, list[int]] = {}
@@ -80,42 +99,54 @@ class Store:
             for key in [own, *(programs[position].inherited if position in programs else ())]:
                 self.positions.setdefault(key, []).append(position)
 
-    def _programs(self, grid: Grid, jobs: Sequence[Job], compute: Callable[[Work], None]) -> dict[int, Program]:
-        def first_seed(mark: str, count: int) -> int | None:
-            if mark == _COUNTED:
-                return 0
-            return int(self.seeds[0]) if mark == self.first_seeds(count) else None
+    def _first_experiments(self) -> list[dict[str, Any]]:
+        """Those that the first release saved."""
+        return [x for x in self.experiments if not x.get("fingerprinted")]
 
-        alone = {position: grid.alone(position) for position, job in enumerate(jobs) if job.code}
-        stored = [Program(**x) for _, header, _ in self.folder.read("programs") for x in header["programs"]]
+    def _first_seed(self, mark: str, count: int) -> int | None:
+        if mark == _COUNTED:
+            return 0
+        return int(self.seeds[0]) if mark == self.first_seeds(count) else None
+
+    def _own_programs(self, grid: Grid, stored: list[Program], check: Check) -> dict[int, Program]:
+        """For the jobs with users' code."""
+        alone = {position: grid.alone(position) for position, job in enumerate(self.jobs) if job.code}
         dtype = grid.request["plan"].dtype
-        earlier = [x for x in self.experiments if not x.get("fingerprinted")]
+        earlier = [keys_without_fingerprints(alone, self.configuration, x) for x in self._first_experiments()]
+        self.first_keys |= {key: position for keys in earlier for position, key in keys.items()}
+        # What the first release computed in float32 is no run of a job that computes in float64.
+        earlier = [{i: key for i, key in keys.items() if alone[i].plan.dtype == dtype} for keys in earlier]
         programs, changed = matched(
-            programs_of(alone, self.keys, self.configuration, self.describe),
-            stored,
-            [keys_without_fingerprints(alone, self.configuration, x, dtype) for x in earlier],
-            functools.partial(reproduced, folder=self.folder, jobs=jobs, compute=compute, first_seed=first_seed),
+            programs_of(alone, self.keys, self.configuration, self.describe), stored, earlier, check
         )
         if changed:
-            job = jobs[changed[0]]
+            job = self.jobs[changed[0]]
             raise ValueError(
                 f"The store {self.folder.path} holds a different sweep: its runs of {type(job.agent).__name__} in "
                 f"{type(job.env).__name__} are not what your code computes now. Your agent, env, schedule or metric "
-                "has changed, or a value that it reads; or, after an upgrade, these runs round too differently to "
-                "tell. Change that back, or give store= another folder."
+                "has changed, or a value that it reads. Change that back, or give store= another folder. After an "
+                "upgrade, the cause may also be that a metric or an imported env has another meaning, as the "
+                "changelog says, or that these runs round too differently to tell."
             )
         known = {program.key for program in stored}
-        self.new_programs = [program for program in programs.values() if program.key not in known]
-        # Even if no run is left to save, so that the next sweep need not compute these again.
-        if any(program.inherited and not program.is_opaque for program in self.new_programs):
-            with contextlib.suppress(OSError):  # A store that can only be read still gives back its runs.
-                self._register()
+        self.new_programs += [program for program in programs.values() if program.key not in known]
         return programs
+
+    def _revised_programs(self, stored: list[Program], check: Check) -> dict[int, Program]:
+        """For the jobs without users' code, in a sweep with a metric that may have changed its meaning."""
+        programs = {i: revised_program(self.keys[i]) for i, job in enumerate(self.jobs) if not job.code}
+        if not self._first_experiments():
+            return programs
+        known = {program.key: program for program in stored}
+        new = judged({i: x for i, x in programs.items() if x.key not in known}, self.jobs, check)
+        self.new_programs += new.values()
+        return {i: known.get(x.key, x) for i, x in programs.items()} | new
 
     def load(self, collector: PerSeed | OverSeeds, machine: Machine, source: str) -> list[Paused]:
         """Give the collector what is finished, and return the runs that have begun."""
         self.collector, self.machine, self.source = collector, machine, source
         self.saved_counts = [0] * len(self.keys)
+        self.found_keys: set[str] = set()
         if isinstance(collector, OverSeeds):
             self._load_summaries(collector)
         # The runs for whose sake each passing file is kept. -1 stands for those of other sweeps.
@@ -125,6 +156,8 @@ class Store:
             for path, header, (job, seed, *columns) in self.folder.read(kind):
                 rows, runs = self._located(header, job, seed)
                 columns = [column[rows] for column in columns]
+                if kind != "paused":
+                    self.found_keys.update(header["jobs"])
                 if kind != "runs":
                     self.needed[path] = runs if len(np.unique(rows)) == len(job) else np.append(runs, -1)
                 if kind == "paused":
@@ -133,15 +166,31 @@ class Store:
                 elif len(runs) and self._usable(header):
                     collector.collect(runs, dict(zip(header["names"], columns, strict=True)))
                     collector.mark_saved(runs)
+        self._warn_of_unused_runs()
         # For each job, the last two summaries that this sweep has written. One is a spare in case of damage.
         self.latest: dict[int, list[Path]] = {}
         self.shelf, self.lock = Shelf(), threading.Lock()
         self.began = self.saved_at = time.monotonic()
         return shelf.take(list(shelf.places))
 
+    def _warn_of_unused_runs(self) -> None:
+        """Of the first release's runs that no job inherits, until their jobs have runs of their own."""
+        unused = [self.first_keys[key] for key in (self.found_keys & self.first_keys.keys()) - self.positions.keys()]
+        jobs = [self.jobs[position] for position in unused if self.keys[position] not in self.found_keys]
+        causes = {
+            "they were computed in float32, which may have stalled them, and now need float64"
+            if job.plan.reported
+            else "a metric that they record may have another meaning in this release, as the changelog says"
+            for job in jobs
+        }
+        for cause in sorted(causes):
+            message = f"Some runs in the store {self.folder.path} are computed anew: {cause}. The old files are kept."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+
     def _load_summaries(self, collector: OverSeeds) -> None:
         for _, header, columns in self.folder.read("summaries"):
             for row, (key, count, seeds) in enumerate(header["summaries"]):
+                self.found_keys.add(key)
                 for job in self.positions.get(key, ()):
                     further = self.saved_counts[job] < count <= len(self.seeds)
                     if further and seeds == self.first_seeds(count) and self._usable(header):
