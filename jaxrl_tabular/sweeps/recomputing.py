@@ -9,7 +9,7 @@ import numpy as np
 from jaxrl_tabular.engine.backlog import spans_of
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.plan import CURVES, HEALTH
-from jaxrl_tabular.engine.workers import Work
+from jaxrl_tabular.engine.workers import Seeds, Work
 from jaxrl_tabular.sweeps.collectors import Rows
 from jaxrl_tabular.sweeps.folder import Folder
 from jaxrl_tabular.sweeps.programs import Claim
@@ -20,10 +20,24 @@ _RUNS = 16
 _TOLERANCE = 1e-4
 
 
+class _Stored(NamedTuple):
+    """A run, with its one seed; or the origin of a summary, with the seeds that it is the first finite run of."""
+
+    seeds: list[int]
+    values: Rows
+    is_origin: bool
+
+    def counterpart(self, results: list[Rows]) -> Rows:
+        """What would be stored now, given the results of the seeds."""
+        if not self.is_origin:
+            return results[0]
+        first = next((result for result in results if not result["diverged"]), results[0])
+        return {name: np.where(np.isfinite(x) & ~first["diverged"], x, 0) for name, x in first.items()}
+
+
 class _Sample(NamedTuple):
     claim: Claim
-    seed: int
-    stored: Rows
+    stored: _Stored
 
 
 class _Finding(NamedTuple):
@@ -38,20 +52,20 @@ def reproduced(
     folder: Folder,
     jobs: Sequence[Job],
     compute: Callable[[Work], None],
-    first_seed: Callable[[str, int], int | None],
+    summed_seeds: Callable[[str, int], Seeds | None],
 ) -> dict[Claim, bool]:
     """Whether each claim holds, of those whose keys have runs.
 
     Args:
-        first_seed: the seed that a summary begins with, from its mark and count, if that is known.
+        summed_seeds: the seeds of a summary, from its mark and count, if they are known.
     """
-    stored = _some_runs(folder, {claim.key for claim in claims}, first_seed)
+    stored = _some_runs(folder, {claim.key for claim in claims}, summed_seeds)
     trials: dict[str, list[Claim]] = {}
     for claim in claims:
         if claim.key in stored:
             trials.setdefault(claim.trial, []).append(claim)
     samples = {
-        trial: [_Sample(x, *run) for x in own for run in list(stored[x.key].items())[: -(-_RUNS // len(own))]]
+        trial: [_Sample(x, run) for x in own for run in list(stored[x.key].values())[: -(-_RUNS // len(own))]]
         for trial, own in trials.items()
     }
     findings: dict[str, list[_Finding]] = {trial: [] for trial in samples}
@@ -59,11 +73,11 @@ def reproduced(
     requested = jobs[0].plan.strategy
     for strategy in ("scalar", "plain") if requested == "scalar" else (requested,):
         undecided = [trial for trial in samples if not _is_decided(findings[trial], samples[trial][0].claim)]
-        wanted = [(sample.claim.position, sample.seed) for trial in undecided for sample in samples[trial]]
+        wanted = [(claim.position, seed) for trial in undecided for claim, run in samples[trial] for seed in run.seeds]
         changed = [job._with(plan=job.plan._replace(strategy=strategy)) for job in jobs]
         now = _computed(changed, wanted, compute) if wanted else {}
         for trial in undecided:
-            results = [now[sample.claim.position, sample.seed] for sample in samples[trial]]
+            results = [run.counterpart([now[x.position, seed] for seed in run.seeds]) for x, run in samples[trial]]
             findings[trial].append(_compared(samples[trial], results, jobs[trials[trial][0].position]))
     return {claim: _holds(findings[trial]) for trial, own in trials.items() for claim in own}
 
@@ -77,23 +91,23 @@ def _holds(findings: list[_Finding]) -> bool:
     return max(finding.share for finding in findings) >= needed
 
 
-def _some_runs(folder: Folder, keys: set[str], first_seed: Callable[[str, int], int | None]) -> dict[str, Any]:
+def _some_runs(folder: Folder, keys: set[str], summed_seeds: Callable[[str, int], Seeds | None]) -> dict[str, Any]:
     """For each key, a few runs by their seeds."""
-    found: dict[str, dict[int, Rows]] = {}
+    found: dict[str, dict[int, _Stored]] = {}
     for kind in ("runs", "early"):
         for _, header, (job, seed, *columns) in folder.read(kind):
             for number, key in enumerate(header["jobs"]):
                 room = _RUNS - len(found.get(key, ())) if key in keys else 0
                 for row in np.flatnonzero(job == number)[:room]:
                     run = {name: x[row].copy() for name, x in zip(header["names"], columns, strict=True)}
-                    found.setdefault(key, {})[int(seed[row])] = run
+                    found.setdefault(key, {})[int(seed[row])] = _Stored([int(seed[row])], run, is_origin=False)
     for _, header, columns in folder.read("summaries"):
         for row, (key, count, mark) in enumerate(header["summaries"]):
-            sums, first = dict(zip(header["names"], columns, strict=True)), first_seed(mark, count)
-            # A summary's origin is its first run that stayed finite.
-            if key in keys and first is not None and not sums["diverged"][row]:
+            sums, seeds = dict(zip(header["names"], columns, strict=True)), summed_seeds(mark, count)
+            if key in keys and seeds is not None:
+                first = list(map(int, seeds[: sums["diverged"][row] + 1]))
                 run = {name: x[row][0].copy() for name, x in sums.items() if name not in HEALTH}
-                found.setdefault(key, {}).setdefault(first, run)
+                found.setdefault(key, {}).setdefault(first[0], _Stored(first, run, is_origin=True))
     return found
 
 
@@ -119,7 +133,7 @@ def _compared(samples: list[_Sample], results: list[Rows], job: Job) -> _Finding
     That explains nothing where the last bits are the same, and does not explain other values on the same path.
     """
     curves, metrics = CURVES[job.plan.unit], job.gauges.metrics if job.gauges else {}
-    pairs = [(sample.stored, result) for sample, result in zip(samples, results, strict=True)]
+    pairs = [(sample.stored.values, result) for sample, result in zip(samples, results, strict=True)]
     same_path = np.array([_close(*pair, curves) for pair in pairs])
     same = same_path & np.array([_close(*pair, (*job.plan.record, *metrics)) for pair in pairs])
     tables = [(old[name], new[name]) for old, new in itertools.compress(pairs, same) for name in job.plan.record]

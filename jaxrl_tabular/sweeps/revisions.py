@@ -41,4 +41,5 @@ def judged(programs: dict[int, Program], jobs: Sequence[Job], reproduced: Check)
 
 def _differs_in_rare_runs(job: Job) -> bool:
     """Only a policy that waits forever scores otherwise than it did, and a few runs may meet none."""
-    return bool(job.gauges) and any(isinstance(x, GreedyOptimalUnlessWaiting) for x in job.gauges.metrics.values())
+    metrics = job.gauges.metrics.values() if job.gauges else ()
+    return any(isinstance(metric, GreedyOptimalUnlessWaiting) for metric in metrics)

@@ -82,7 +82,7 @@ class Store:
         self.jobs = jobs
         stored = [Program(**x) for _, header, _ in self.folder.read("programs") for x in header["programs"]]
         check = functools.partial(
-            reproduced, folder=self.folder, jobs=jobs, compute=compute, first_seed=self._first_seed
+            reproduced, folder=self.folder, jobs=jobs, compute=compute, summed_seeds=self._summed_seeds
         )
         programs = self._own_programs(grid, stored, check) if any(job.code for job in jobs) else {}
         gauges = grid.request["gauges"]
@@ -103,10 +103,10 @@ class Store:
         """Those that the first release saved."""
         return [x for x in self.experiments if not x.get("fingerprinted")]
 
-    def _first_seed(self, mark: str, count: int) -> int | None:
+    def _summed_seeds(self, mark: str, count: int) -> Seeds | None:
         if mark == _COUNTED:
-            return 0
-        return int(self.seeds[0]) if mark == self.first_seeds(count) else None
+            return range(count)
+        return self.seeds[:count] if mark == self.first_seeds(count) else None
 
     def _own_programs(self, grid: Grid, stored: list[Program], check: Check) -> dict[int, Program]:
         """For the jobs with users' code."""
