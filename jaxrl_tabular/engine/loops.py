@@ -121,7 +121,8 @@ def traits(signature: Any) -> Traits:
     def look(job: Job, run: Run) -> None:
         move = Move(lambda run: job.drain(job.step(job.begin_episode(run))), run)
         names = {equation.primitive.name for equation in all_equations(move.jaxpr)}
-        has_effects = bool(move.jaxpr.effects) or "pure_callback" in names
+        moves = [move.jaxpr, *([Move(job.measure, run).jaxpr] if job.gauges else [])]
+        has_effects = any(x.effects or x.primitive.name == "pure_callback" for m in moves for x in all_equations(m))
         found.append(Traits(has_effects, job.pending(run) is not False, "while" in names))
 
     jax.eval_shape(look, blank(signature), blank(signature).shapes().run)

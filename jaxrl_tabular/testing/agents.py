@@ -4,11 +4,12 @@ import jax
 import numpy as np
 
 from jaxrl_tabular.agents.agent import Agent
+from jaxrl_tabular.engine.single import run
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.policies import Policy
 from jaxrl_tabular.testing.compiled import compilations
-from jaxrl_tabular.testing.trial import Trial, require
+from jaxrl_tabular.testing.trial import LANES, Trial, require
 
 
 def check_agent(agent: Agent, env: Env | None = None) -> None:
@@ -49,9 +50,15 @@ def stops_at_termination(trial: Trial) -> None:
 
 
 def strategies_agree(trial: Trial) -> None:
-    scalar, lockstep = trial.sweep(), trial.sweep(strategy="vmap")
+    def on_xla(seed: jax.Array) -> dict[str, jax.Array]:
+        return run(trial.env, trial.agent, jax.random.key(seed), strategy="vmap", **trial.options)
+
+    # Optimized, XLA fuses products with sums. That changes a last bit, which may break a tie the other way.
+    unfused = jax.jit(jax.vmap(on_xla), compiler_options={"xla_backend_optimization_level": 0})
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        scalar, lockstep = trial.sweep(), unfused(np.arange(LANES))
     for name in scalar.data_vars:
-        alike = np.allclose(scalar[name], lockstep[name], rtol=1e-4, atol=1e-5)
+        alike = np.allclose(scalar[name], lockstep[str(name)], rtol=1e-4, atol=1e-5)
         require(alike, f"{name!r} differs between the strategies 'scalar' and 'vmap'.")
 
 

@@ -57,7 +57,7 @@ def check_speed(agent: Agent, env: Env | None = None) -> None:
         copied = cpu.kernel(cpu.layout_on_cpu(job, single_numbers(job)), 1).copied
     tables = {x.shape for x in jax.tree.leaves(job.shapes().run)} - {(), (job.env.num_actions,)}
     require(
-        not tables.intersection(copied), f"A step copies whole tables, of the shapes {tables.intersection(copied)}."
+        not tables.intersection(copied), f"A step copies whole arrays, of the shapes {tables.intersection(copied)}."
     )
 
 

@@ -20,7 +20,11 @@ class Own(jt.Control):
 
     def update(self, q, t, last, rng):
         row = jnp.where(t.next_mask | (self.mistake == "mask"), q[t.next_state], -jnp.inf)
-        best = jnp.sort(row)[-1] if self.mistake == "sort" else row.max()
+        best = row.max()
+        if self.mistake == "inverse":
+            best *= jnp.linalg.inv(jnp.eye(2))[0, 0]
+        if self.mistake == "print":
+            jax.debug.print("{}", best)
         discount = 0.9 if self.mistake == "termination" else t.discount
         q = q.at[t.state, t.action].add(self.scale * self.alpha * (t.reward + discount * best - q[t.state, t.action]))
         return {"no rng": q, "shape": (rng, q[0])}.get(self.mistake, (rng, q))
@@ -64,12 +68,16 @@ def test_an_update_of_the_wrong_form_is_named(mistake, message):
 def test_the_user_can_ask_which_path_is_taken_and_why():
     assert jt.explain(ENV, Own()).path == "scalar"
     assert str(jt.explain(ENV, Own(), strategy="vmap")) == "vmap: it was asked for."
-    path, reason = jt.explain(ENV, Own(mistake="sort"), episodes=5)
-    assert path == "plain"
-    assert "`sort` at" in reason
-    assert "test_own_agents.py" in reason
-    with pytest.raises(AssertionError, match="`sort` at"):
-        jt.testing.check_speed(Own(mistake="sort"))
+    for mistake, expected, operation in (("inverse", "vmap", "`lu` at"), ("print", "plain", "`debug_print` at")):
+        path, reason = jt.explain(ENV, Own(mistake=mistake), episodes=5)
+        assert (path, operation in reason, "test_own_agents.py" in reason) == (expected, True, True)
+        with pytest.raises(AssertionError, match=operation):
+            jt.testing.check_speed(Own(mistake=mistake))
+
+
+def test_what_no_kernel_can_hold_runs_on_xla():
+    found, expected = (jt.sweep(ENV, Own(mistake=mistake), **OPTIONS)["q"] for mistake in ("inverse", ""))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_the_check_of_speed_finds_a_copy():

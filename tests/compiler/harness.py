@@ -1,6 +1,7 @@
 """Running a function as a kernel, with one case in each lane, beside XLA."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_tabular.compiler import cpu
@@ -34,10 +35,11 @@ def in_lanes(function, cases, lanes, *, vectorize=False):
     return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
 
-def assert_means_what_jax_means(function, *cases, widths=(1, 4, 16), rtol=0.0, atol=0.0):
-    """And that every width gives the same bits."""
+def assert_means_what_jax_means(function, *cases, widths=(1, 4, 16), rtol=0.0, atol=0.0, whole=True):
+    """And that every width gives the same bits. XLA compiles the function `whole`, or one operation at a time."""
     compiled, program = jax.jit(function), traced(function, *cases)
-    expected = [jax.tree.leaves(compiled(*case)) for case in zip(*cases, strict=True)]
+    with jax.disable_jit(not whole):
+        expected = [jax.tree.leaves(compiled(*map(jnp.asarray, case))) for case in zip(*cases, strict=True)]
     first = in_lanes(program, cases, widths[0], vectorize=True)
     for found, wanted in zip(first, map(np.stack, zip(*expected, strict=True)), strict=True):
         assert found.dtype == wanted.dtype

@@ -118,6 +118,7 @@ def _in_kernel(
             return Placement("scalar", reason, devices, lambda x: gpu.OnGpu(layout, *gpu.plan_launch(layout, share, x)))
         reason += f" The GPU is not used, because {objection}"
     on_cpu = cpu.layout_on_cpu(job, varying)
+    queue.program_of(on_cpu)
     lanes = cpu.lanes_for(on_cpu, runs / resources.workers)
     return Placement("scalar", reason, [None] * resources.workers, lambda _: cpu.OnCpu(on_cpu, lanes))
 
