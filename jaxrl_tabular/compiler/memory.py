@@ -127,14 +127,9 @@ class Memory:
         return buffer.pointer is None and buffer.offset < self.near
 
     def _apart(self, place: Scalar) -> list[str]:
-        """Each lane's number. One store and a load for each cost less than extracting them."""
         b = self.builder
-        if (key := ("apart", place.text)) not in b.known:
-            slot = b.allocate(b.type(INDEX, True))
-            b.lines.append(f"store volatile {b.type(INDEX, True)} {place.text}, ptr {slot}")
-            slots = (b.emit(f"getelementptr inbounds i32, ptr {slot}, i64 {lane}") for lane in range(b.lanes))
-            b.known[key] = [b.emit(f"zext i32 {b.emit(f'load i32, ptr {x}')} to i64") for x in slots]
-        return b.known[key]
+        numbers = (b.pure(f"extractelement {b.type(INDEX, True)} {place.text}, i32 {lane}") for lane in range(b.lanes))
+        return [b.pure(f"zext i32 {x} to i64") for x in numbers]
 
     def _pieces(
         self, buffer: Buffer, place: Scalar, count: int, multiple: int, varying: bool

@@ -41,7 +41,6 @@ def _with_leaves(job: Job, moved: dict[int, Any]) -> Job:
 
 def _derivative(primals: tuple[Job, Array], tangents: tuple[Job, Array]) -> Any:
     job, key = primals
-    job = job._with(plan=job.plan._replace(strategy="vmap"))
     changes = {i: x for i, x in enumerate(jax.tree.leaves(tangents[0])) if not isinstance(x, SymbolicZero)}
     changes = {i: x for i, x in changes.items() if x.dtype != jax.dtypes.float0}
     with job.plan.precision():

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxrl_tabular.core.tables import apply_if
 from jaxrl_tabular.engine.gating import gate
 from jaxrl_tabular.engine.jaxprs import Move, all_equations
 from jaxrl_tabular.engine.job import Job, blank
@@ -29,46 +28,32 @@ def turn(job: Job, run: Run, when: When, live: Any = True) -> Run:
     def only_if(condition: Any, move: Callable[[Run], Run], run: Run) -> Run:
         return move(run) if condition is True else when(condition, move, run)
 
+    run = when(live & job.between_episodes(run), job.begin_episode, run)
     if job.pending(run) is False:
-        run = only_if(live, functools.partial(next_step, job, when=when), run)
+        run = only_if(live, job.take_step, run)
     else:
-        run = when(live & ~job.pending(run), functools.partial(next_step, job, when=when), run)
+        run = when(live & ~job.pending(run), job.take_step, run)
         run = when(job.pending(run), job.drain, run)
         live &= ~job.pending(run)
-    return only_if(live, functools.partial(after_learning, job, when=when), run)
+    return only_if(live, lambda run: bookkeeping(job, job.settle(run), when, when), run)
 
 
-def _chooses_before_step(job: Job) -> bool:
-    """Whether the choice of an action can wait until its step. One choice then serves at a start and on the way."""
-    return not job.agent.acts_before_update and job.starts is None
-
-
-def next_step(job: Job, run: Run, when: When) -> Run:
-    if _chooses_before_step(job):
-        return job.take_step(job.choose(when(job.between_episodes(run), job.reset, run)))
-    return job.take_step(when(job.between_episodes(run), job.begin_episode, run))
-
-
-def after_learning(job: Job, run: Run, when: When) -> Run:
+def bookkeeping(job: Job, run: Run, when: When, when_episode_over: When) -> Run:
     """What follows a step once the agent has nothing pending."""
 
     def end_episode(run: Run) -> Run:
-        if _chooses_before_step(job):  # The action that is never taken still uses its draws.
-            run = run._replace(experience=job.settle(run).experience)
         run = job.end_episode(run)
         if job.plan.unit == "step":
             return run
         return job.close_point(run) if job.plan.every == 1 else when(job.point_due(run), job.close_point, run)
 
-    run = run if _chooses_before_step(job) else job.settle(run)
-    run = when(job.episode_over(run), end_episode, run)
+    run = when_episode_over(job.episode_over(run), end_episode, run)
     run = when(job.point_due(run), job.close_point, run) if job.plan.unit == "step" else run
     return job.look_for_checkpoint(run) if job.gauges else run
 
 
-def advance(job: Job, run: Run, budget: Array) -> Run:
-    """Take a run forward on XLA, by about `budget` turns."""
-    when = apply_if if job.plan.strategy == "plain" else gate
+def advance(job: Job, run: Run, budget: Array, when: When) -> Run:
+    """Take a run forward on XLA, by about `budget` turns. `when` is `apply_if`, or under `vmap` it is `gate`."""
 
     def one_turn(carry: Carry) -> Carry:
         return turn(job, carry[0], when, ~job.paused(carry[0])), carry[1] - 1
@@ -83,8 +68,8 @@ def advance(job: Job, run: Run, budget: Array) -> Run:
     return until(job.finished, to_checkpoint if job.gauges else one_turn, (run, budget))[0]
 
 
-def to_the_end(job: Job, key: Array) -> dict[str, Any]:
-    onward = functools.partial(advance, job, budget=jnp.asarray(MANY))
+def to_the_end(job: Job, key: Array, when: When = gate) -> dict[str, Any]:
+    onward = functools.partial(advance, job, budget=jnp.asarray(MANY), when=when)
     return job.results(lax.while_loop(lambda run: in_any_run(~job.finished(run)), onward, job.start(key)))
 
 

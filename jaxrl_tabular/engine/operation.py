@@ -17,10 +17,12 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from jaxrl_tabular.core.machine import cores
+from jaxrl_tabular.core.tables import apply_if
 from jaxrl_tabular.engine import host, loops
 from jaxrl_tabular.engine.backends.batcher import Chunk
 from jaxrl_tabular.engine.backends.placing import Placement, Resources, own_settings, place
 from jaxrl_tabular.engine.backlog import Backlog
+from jaxrl_tabular.engine.gating import gate
 from jaxrl_tabular.engine.job import Job, blank
 from jaxrl_tabular.engine.state import MANY
 
@@ -85,8 +87,7 @@ def _on_cpu(job: Job, runs: int, varying: Any = None) -> Placement:
 
 def _on_xla(path: str, signature: Any, *inputs: Array) -> list[Array]:
     def one(key: Array, *leaves: Array) -> list[Array]:
-        job = signature[0].unflatten(leaves)
-        return jax.tree.leaves(loops.to_the_end(job._with(plan=job.plan._replace(strategy=path)), key))
+        return jax.tree.leaves(loops.to_the_end(signature[0].unflatten(leaves), key, apply_if if path == "plain" else gate))
 
     def over_batch(key: Array, *leaves: Array) -> list[Array]:
         if key.ndim == 1:

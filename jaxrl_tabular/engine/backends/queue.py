@@ -167,14 +167,17 @@ def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
         run, budget = carry
         if lockstep:
             return loops.turn(job, run, when), budget - 1
-        run = loops.next_step(job, run, functools.partial(when, lane_by_lane="B" in os.environ))
-        return loops.after_learning(
-            job,
-            run if job.pending(run) is False else _drained(job, run),
-            functools.partial(when, lane_by_lane="E" in os.environ),
-        ), budget - 1
+        run = job.take_step(_when_seldom(job.between_episodes(run), job.begin_episode, run))
+        run = job.settle(run if job.pending(run) is False else _drained(job, run))
+        return loops.bookkeeping(job, run, when, _when_seldom if job.plan.unit == "episode" and "E" not in os.environ else when), budget - 1
 
     return lax.while_loop(goes_on, turn, carry)
+
+
+def _when_seldom(condition: Array, move: Callable[[Run], Run], run: Run) -> Run:
+    """Side by side if many lanes take part, and otherwise one lane at a time."""
+    move, many = jax.jit(move), count_lanes(condition) > _FEW  # `jit` traces it once for both.
+    return when(condition & ~many, move, when(condition & many, move, run), lane_by_lane=True)
 
 
 def _drained(job: Job, run: Run) -> Run:

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl_tabular.core.tables import apply_if
 from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
+from jaxrl_tabular.engine.gating import gate
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.state import Run
 
@@ -53,7 +55,7 @@ def start(job: Job, key: Array) -> Run:
 
 @functools.partial(jax.jit, donate_argnums=1)
 def _advance(job: Job, run: Run, budget: Array) -> tuple[Run, Array]:
-    run = loops.advance(job, run, budget)
+    run = loops.advance(job, run, budget, apply_if)
     return run, jnp.where(job.finished(run), np.inf, job.progress(run))
 
 
@@ -104,7 +106,7 @@ def _start_all(chunk: Chunk) -> Run:
 
 @functools.partial(jax.jit, donate_argnums=1)
 def _advance_all(chunk: Chunk, runs: Run, budget: Array) -> tuple[Run, Array]:
-    runs = jax.vmap(lambda numbers, run: loops.advance(chunk.job(numbers), run, budget))(chunk.numbers, runs)
+    runs = jax.vmap(lambda numbers, run: loops.advance(chunk.job(numbers), run, budget, gate))(chunk.numbers, runs)
     return runs, jnp.where(chunk.arrays.finished(runs).all(), np.inf, chunk.arrays.progress(runs).mean())
 
 
