@@ -35,10 +35,10 @@ def turn(job: Job, run: Run, when: When, live: Any = True) -> Run:
         run = when(live & ~job.pending(run), job.take_step, run)
         run = when(job.pending(run), job.drain, run)
         live &= ~job.pending(run)
-    return only_if(live, lambda run: bookkeeping(job, job.settle(run), when, when), run)
+    return only_if(live, lambda run: bookkeeping(job, job.settle(run), when), run)
 
 
-def bookkeeping(job: Job, run: Run, when: When, when_episode_over: When) -> Run:
+def bookkeeping(job: Job, run: Run, when: When) -> Run:
     """What follows a step once the agent has nothing pending."""
 
     def end_episode(run: Run) -> Run:
@@ -47,7 +47,7 @@ def bookkeeping(job: Job, run: Run, when: When, when_episode_over: When) -> Run:
             return run
         return job.close_point(run) if job.plan.every == 1 else when(job.point_due(run), job.close_point, run)
 
-    run = when_episode_over(job.episode_over(run), end_episode, run)
+    run = when(job.episode_over(run), end_episode, run)
     run = when(job.point_due(run), job.close_point, run) if job.plan.unit == "step" else run
     return job.look_for_checkpoint(run) if job.gauges else run
 

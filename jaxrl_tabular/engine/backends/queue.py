@@ -169,7 +169,7 @@ def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
             return loops.turn(job, run, when), budget - 1
         run = job.take_step(_when_seldom(job.between_episodes(run), job.begin_episode, run))
         run = job.settle(run if job.pending(run) is False else _drained(job, run))
-        return loops.bookkeeping(job, run, when, _when_seldom if job.plan.unit == "episode" and "E" not in os.environ else when), budget - 1
+        return loops.bookkeeping(job, run, when), budget - 1
 
     return lax.while_loop(goes_on, turn, carry)
 
@@ -181,10 +181,10 @@ def _when_seldom(condition: Array, move: Callable[[Run], Run], run: Run) -> Run:
 
 
 def _drained(job: Job, run: Run) -> Run:
-    """Side by side while many lanes have work pending, and then one lane at a time."""
+    """Side by side while most lanes have work pending, and then one lane at a time."""
     drain: Callable[[Run], Run] = jax.jit(job.drain)  # So that it is traced once.
     run = lax.while_loop(
-        lambda run: count_lanes(job.pending(run)) > _FEW, lambda run: when(job.pending(run), drain, run), run
+        lambda run: 2 * count_lanes(job.pending(run)) > count_lanes(jnp.bool_(True)), lambda run: when(job.pending(run), drain, run), run
     )
     return when(job.pending(run), functools.partial(lax.while_loop, job.pending, drain), run, lane_by_lane=True)
 
