@@ -1,5 +1,6 @@
-"""On an NVIDIA GPU, everything gives the bits that it gives on the CPU. Without one, these are skipped."""
+"""On an NVIDIA GPU, everything gives the bits that it gives on the CPU. Without one, a GPU is simulated."""
 
+import contextlib
 import itertools
 
 import jax
@@ -12,8 +13,11 @@ from jaxrl_tabular.core.machine import is_nvidia
 from jaxrl_tabular.engine import workers
 from jaxrl_tabular.engine.backends import gpu, placing
 from tests.agents.test_every_agent import AGENTS, ENV
+from tests.simulated_gpu import simulated_gpu
 
-pytestmark = pytest.mark.skipif(not is_nvidia(jax.devices()[0]), reason="It needs an NVIDIA GPU.")
+HAS_GPU = is_nvidia(jax.devices()[0])
+# The recorded bits of every agent already cover the GPU's program. These cover the ways to reach it.
+SIMULATED = ("q-learning", "monte-carlo", "dyna-q", "float64", "metrics", "grid", "summaries", "garnets", "large table")
 
 
 class Mathematical(jt.QLearning):
@@ -38,9 +42,17 @@ CASES = {name: (ENV, agent, {"record": [agent.table_name]}) for name, (agent, _)
 }
 
 
+@contextlib.contextmanager
+def on(platform):
+    with (
+        contextlib.nullcontext(jax.devices(platform)[0]) if HAS_GPU or platform == "cpu" else simulated_gpu() as device
+    ):
+        yield device
+
+
 def sweep_on(platform, name="q-learning", **changes):
     env, agent, options = CASES[name]
-    with jax.default_device(jax.devices(platform)[0]):
+    with on(platform) as device, jax.default_device(device):
         return jt.sweep(env, agent, **{"seeds": 100, "episodes": 30, "record": ["q"]} | options | changes)
 
 
@@ -52,7 +64,7 @@ def launches(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES if HAS_GPU else SIMULATED)
 def test_the_same_bits_as_on_the_cpu(name, launches):
     assert sweep_on("gpu", name).equals(sweep_on("cpu", name))
     assert launches[-1] > 1
@@ -89,3 +101,17 @@ def test_a_faulty_kernel_is_not_used(fault, monkeypatch):
     monkeypatch.setattr(placing, "_FAULTS", {})
     with pytest.warns(RuntimeWarning, match=f"runs on the CPU.*{fault}"):
         assert sweep_on("gpu").equals(sweep_on("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("agent", "seeds", "steps", "expected"),
+    [
+        (jt.QLearning(), 10**6, 10**5, "one GPU kernel"),
+        (jt.QLearning(), 8, 10**7, "CPU is faster for so few"),
+        (jt.QLearning(), 10**4, 10, "CPU is faster for so few"),
+        (jt.ReplayQLearning(capacity=10**8), 10**6, 10**5, "too few of these runs fit"),
+    ],
+)
+def test_a_sweep_goes_where_it_is_faster(agent, seeds, steps, expected):
+    with on("gpu"):
+        assert expected in jt.explain(ENV, agent, seeds=seeds, steps=steps).reason

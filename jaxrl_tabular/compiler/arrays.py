@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from jaxrl_tabular.compiler import arithmetic
-from jaxrl_tabular.compiler.builder import INDEX, Builder, Scalar, constant
-from jaxrl_tabular.compiler.memory import SMALL, Buffer, Memory
+from jaxrl_tabular.compiler.builder import FEW, INDEX, Builder, Scalar, constant
+from jaxrl_tabular.compiler.memory import Buffer, Memory
 
 Shape = tuple[int, ...]
 Index = Sequence[Scalar]
+Entry = Callable[[Index], Scalar]
 ZERO = constant(0)
 
 
@@ -23,19 +24,23 @@ class Array:
     Attributes:
         linear: whether only the position in row-major order matters, so that the last index may run over all of it.
         reads: the buffers that `at` loads from.
-        reads_elsewhere: those of them that it may load from at another position than the entry's own.
+        reads_elsewhere: those of them that it may load from at another position than the entry's own, counted
+            from a multiple of the array's size.
         cost: roughly the instructions that `at` takes.
     """
 
     shape: Shape
     dtype: np.dtype
-    at: Callable[[Index], Scalar]
+    at: Entry
     linear: bool = False
     reads: frozenset[Buffer] = frozenset()
     reads_elsewhere: frozenset[Buffer] = frozenset()
     cost: int = 0
     entries: list[Scalar] | None = None
     buffer: Buffer | None = None
+
+    def __post_init__(self) -> None:
+        self.linear |= math.prod(self.shape[:-1]) == 1
 
     @property
     def size(self) -> int:
@@ -89,9 +94,10 @@ def write(memory: Memory, target: Array, start: Index, block: Array) -> None:
     b, buffer = memory.builder, target.buffer
     assert buffer
     corner, contiguous = ravel(b, start, target.shape), is_contiguous(block.shape, target.shape)
-    if block.size <= SMALL and contiguous:
+    at_once = block.entries is not None or block.size <= FEW
+    if at_once and contiguous:
         memory.store(buffer, corner, entries_of(memory, block), multiple_of(start, target.shape))
-    elif block.size <= SMALL:
+    elif at_once:
         for index, x in zip(np.ndindex(block.shape), entries_of(memory, block), strict=True):
             memory.store(buffer, plus(b, corner, ravel(b, [*map(constant, index)], target.shape)), [x])
     elif contiguous and block.linear:
@@ -161,6 +167,12 @@ def unravel(b: Builder, place: Scalar, shape: Shape) -> Index:
 def is_contiguous(block: Shape, shape: Shape) -> bool:
     first = next((axis for axis, size in enumerate(block) if size > 1), len(block))
     return block[first + 1 :] == shape[first + 1 :]
+
+
+def is_whole_rows(block: Shape, shape: Shape) -> bool:
+    """Whether such a block can only begin at a multiple of its size."""
+    first = next((axis for axis, size in enumerate(block) if size > 1), len(block))
+    return block[first:] == shape[first:]
 
 
 def multiple_of(index: Index, shape: Shape) -> int:

@@ -12,6 +12,9 @@ BOOL, INDEX = np.dtype(bool), np.dtype(np.int32)
 TYPES = {BOOL: "i1", np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 TYPES |= {np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)}
 
+# An array of FEW entries can be indexed in registers, by a choice among them all.
+FEW, MOST_IN_REGISTERS = 32, 128
+
 
 class Scalar(NamedTuple):
     """A number. If it is `varying`, each lane has its own, and LLVM holds them as a vector."""
@@ -37,6 +40,7 @@ class Builder:
         mask: the lanes that the present code is for, or `None` for all. The others compute too, but change nothing.
         lane: within `lane_by_lane`, the one lane that the present code is for.
         known, loaded: the results of instructions and of loads that need not be repeated here.
+        is_rare, is_counting: whether the present code was meant to run lane by lane, and whether it loops over an array.
     """
 
     def __init__(self, lanes: int) -> None:
@@ -49,10 +53,16 @@ class Builder:
         self.known: dict[Any, Any] = {}
         self.loaded: dict[Any, Any] = {}
         self.numbers = itertools.count()
+        self.is_rare = self.is_counting = False
 
     @property
     def side_by_side(self) -> bool:
         return self.lanes > 1 and self.lane is None
+
+    @property
+    def small(self) -> int:
+        """The most entries of an array in registers. For one lane, a loop that LLVM vectorizes is quicker sooner."""
+        return MOST_IN_REGISTERS if self.side_by_side else FEW
 
     def type(self, dtype: np.dtype, varying: bool) -> str:
         return f"<{self.lanes} x {TYPES[dtype]}>" if varying else TYPES[dtype]
@@ -113,6 +123,8 @@ class Builder:
         return Scalar(self.pure(f"select {operands}"), dtype, varying)
 
     def cast(self, name: str, x: Scalar, dtype: np.dtype) -> Scalar:
+        if name == "bitcast" and TYPES[x.dtype] == TYPES[dtype]:
+            return x._replace(dtype=dtype, constant=None)
         varying = self.varies(x)
         text = f"{name} {self.type(x.dtype, varying)} {self.text(x, varying)} to {self.type(dtype, varying)}"
         return Scalar(self.pure(text), dtype, varying)
@@ -176,7 +188,9 @@ class Builder:
         """`for i in range(count)`."""
         counter = Variable(self, constant(0), varying=False)
         with self.loop(lambda: self.compare("lt", counter.get(), count)):
+            outer, self.is_counting = self.is_counting, True
             yield (i := counter.get())
+            self.is_counting = outer
             counter.set(self.binary("add nuw nsw", i, 1))
 
     @contextlib.contextmanager

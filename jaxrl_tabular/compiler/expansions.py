@@ -74,6 +74,9 @@ def _scatter(combine: Any, x: Array, indices: Array, updates: Array, **params: A
     count = math.prod(batch)
     indices, updates = indices.reshape(count, indices.shape[-1]), updates.transpose(order).reshape(count, *window)
 
+    if count > _FEW:  # Vector code works these out faster than the loop would.
+        indices, updates = lax.optimization_barrier((indices, updates))
+
     def put(i: Array, x: Array) -> Array:
         start: list[Any] = [indices.dtype.type(0)] * x.ndim
         for axis, of_indices in zip(axes.operand_batching_dims, axes.scatter_indices_batching_dims, strict=True):

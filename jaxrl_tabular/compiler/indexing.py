@@ -1,8 +1,7 @@
-"""The rules for operations that move or combine entries. Each says how to get one entry of its result."""
+"""The rules for operations that move entries. Each says how to get one entry of its result."""
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from jaxrl_tabular.compiler import arithmetic
 from jaxrl_tabular.compiler.arrays import (
     ZERO,
     Array,
+    Entry,
     Index,
     clamped,
     divided,
@@ -20,15 +20,9 @@ from jaxrl_tabular.compiler.arrays import (
     plus,
     ravel,
     times,
-    unravel,
 )
-from jaxrl_tabular.compiler.builder import BOOL, INDEX, TYPES, Builder, Scalar, Variable, constant
-from jaxrl_tabular.compiler.memory import SMALL
+from jaxrl_tabular.compiler.builder import BOOL, Builder, Scalar, constant
 from jaxrl_tabular.compiler.program import Value
-
-Entry = Callable[[Index], Scalar]
-# A long sum is kept as this many partial sums, on every machine, so that it rounds alike on all.
-_PARTIAL_SUMS = 16
 
 
 def _reshape(b: Builder, out: Value, x: Array, dimensions: Any = None, **_: Any) -> Entry:
@@ -180,149 +174,7 @@ def _bitcast(b: Builder, out: Value, x: Array, **_: Any) -> Entry:
     return at
 
 
-# Reductions
-
-
-def _along(b: Builder, x: Array, axes: Sequence[int], rest: Index) -> Callable[[Scalar], Scalar]:
-    """The entries along `axes` by their position, where the other axes are at `rest`."""
-    shape = tuple(x.shape[axis] for axis in axes)
-    if list(axes) == list(range(len(x.shape))):
-        return lambda place: x.flat(b, place)
-
-    def entry(place: Scalar) -> Scalar:
-        moving, fixed = dict(zip(axes, unravel(b, place, shape), strict=True)), iter(rest)
-        return x.at([moving[axis] if axis in moving else next(fixed) for axis in range(len(x.shape))])
-
-    return entry
-
-
-def _fold(b: Builder, combine: arithmetic.Rule, empty: Scalar, count: int, entry: Callable[[Scalar], Scalar]) -> Scalar:
-    def as_tree(terms: list[Scalar]) -> Scalar:
-        half = len(terms) // 2
-        return combine(b, as_tree(terms[:half]), as_tree(terms[half:])) if half else terms[0]
-
-    def in_order() -> list[Scalar]:
-        result = Variable(b, empty)
-        with b.counting(count) as place:
-            result.set(combine(b, result.get(), entry(place)))
-        return [result.get()]
-
-    def in_parts() -> list[Scalar]:
-        dtype = np.dtype(np.float64) if count > 2**12 else empty.dtype
-        kind = TYPES[dtype]
-        parts = b.allocate(f"[{_PARTIAL_SUMS} x {kind}]")
-        b.lines.append(f"store <{_PARTIAL_SUMS} x {kind}> zeroinitializer, ptr {parts}")
-
-        def part(k: Scalar) -> tuple[str, Scalar]:
-            address = b.pure(f"getelementptr inbounds {kind}, ptr {parts}, i32 {k.text}")
-            return address, Scalar(b.emit(f"load {kind}, ptr {address}"), dtype)
-
-        def add_terms(first: Scalar, length: int) -> None:
-            with b.counting(length) as k:
-                term = arithmetic.convert(b, entry(plus(b, first, k)), dtype)
-                address, total = part(k)
-                b.lines.append(f"store {kind} {combine(b, total, term).text}, ptr {address}")
-
-        with b.counting(count // _PARTIAL_SUMS) as block:
-            add_terms(times(b, block, _PARTIAL_SUMS), _PARTIAL_SUMS)
-        if rest := count % _PARTIAL_SUMS:
-            add_terms(constant(count - rest), rest)
-        return [arithmetic.convert(b, as_tree([part(constant(k))[1] for k in range(_PARTIAL_SUMS)]), empty.dtype)]
-
-    if count <= SMALL:
-        return as_tree([entry(constant(place)) for place in range(count)] or [empty])
-    return b.from_each_lane(
-        [empty.dtype], in_parts if combine is arithmetic.add and empty.dtype.kind == "f" else in_order
-    )[0]
-
-
-def _reduction(name: str, empty: Callable[[np.dtype], Any]) -> Callable[..., Entry]:
-    def rule(b: Builder, out: Value, x: Array, axes: Sequence[int], **_: Any) -> Entry:
-        count, start = math.prod(x.shape[axis] for axis in axes), constant(empty(x.dtype), x.dtype)
-        return lambda index: _fold(b, arithmetic.RULES[name], start, count, _along(b, x, sorted(axes), index))
-
-    return rule
-
-
-def _bounds(dtype: np.dtype) -> tuple[Any, Any]:
-    return (
-        (-np.inf, np.inf)
-        if dtype.kind == "f"
-        else (0, 1)
-        if dtype == BOOL
-        else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
-
-
-def _first_extreme(relation: str, b: Builder, out: Value, x: Array, axes: Sequence[int], **_: Any) -> Entry:
-    """The place of the first NaN, or else of the first largest or smallest entry."""
-    count = x.shape[axes[0]]
-
-    def search(entry: Callable[[Scalar], Scalar]) -> list[Scalar]:
-        best, found = Variable(b, entry(ZERO)), Variable(b, ZERO)
-
-        def consider(place: Scalar) -> None:
-            old, new = best.get(), entry(place)
-            better = b.binary("or", b.compare(relation, new, old), b.compare("ne", new, new))
-            better = b.binary("and", better, b.compare("eq", old, old))
-            best.set(b.select(better, new, old))
-            found.set(b.select(better, place, found.get()))
-
-        if count <= SMALL:
-            for place in range(1, count):
-                consider(constant(place))
-        else:
-            with b.counting(count) as counter:
-                consider(counter)
-        return [found.get()]
-
-    def at(index: Index) -> Scalar:
-        searching = functools.partial(search, _along(b, x, axes, index))
-        return arithmetic.convert(
-            b, (searching() if count <= SMALL else b.from_each_lane([INDEX], searching))[0], out.dtype
-        )
-
-    return at
-
-
-def _dot(b: Builder, out: Value, x: Array, y: Array, dimension_numbers: Any, **_: Any) -> Entry:
-    (summed_x, summed_y), (batch_x, batch_y) = dimension_numbers
-    free_x = len(x.shape) - len(summed_x) - len(batch_x)
-
-    def factor(z: Array, summed: Any, batch: Any, index: Index, free: Index) -> Callable[[Scalar], Scalar]:
-        moving = iter(free)
-        rest = [
-            index[list(batch).index(k)] if k in batch else next(moving) for k in range(len(z.shape)) if k not in summed
-        ]
-        entry = _along(b, z, summed, rest)
-        return lambda place: arithmetic.convert(b, entry(place), out.dtype)
-
-    def at(index: Index) -> Scalar:
-        free = index[len(batch_x) :]
-        left, right = (
-            factor(x, summed_x, batch_x, index, free[:free_x]),
-            factor(y, summed_y, batch_y, index, free[free_x:]),
-        )
-        count, zero = math.prod(x.shape[axis] for axis in summed_x), constant(0, out.dtype)
-        return _fold(b, arithmetic.add, zero, count, lambda place: arithmetic.multiply(b, left(place), right(place)))
-
-    return at
-
-
-REDUCTIONS: dict[str, Callable[..., Entry]] = {
-    "reduce_sum": _reduction("add", lambda _: 0),
-    "reduce_prod": _reduction("mul", lambda _: 1),
-    "reduce_max": _reduction("max", lambda dtype: _bounds(dtype)[0]),
-    "reduce_min": _reduction("min", lambda dtype: _bounds(dtype)[1]),
-    "reduce_and": _reduction("and", lambda dtype: ~dtype.type(0)),
-    "reduce_or": _reduction("or", lambda _: 0),
-    "reduce_xor": _reduction("xor", lambda _: 0),
-    "argmax": functools.partial(_first_extreme, "gt"),
-    "argmin": functools.partial(_first_extreme, "lt"),
-    "dot_general": _dot,
-}
-
-RULES: dict[str, Callable[..., Entry]] = REDUCTIONS | {
+RULES: dict[str, Callable[..., Entry]] = {
     "reshape": _reshape,
     "squeeze": lambda b, out, x, **_: _reshape(b, out, x),
     "transpose": _transpose,

@@ -1,5 +1,6 @@
 """A whole function as a kernel: what it takes, where its state lies, and its text."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,17 +40,22 @@ class Kernel:
 
     Attributes:
         stride: the bytes in a lane's arena.
-        offsets: where in it each leaf of the state begins.
+        records: the leaves of the state, in groups that are better stored side by side. Pass it to a second kernel.
         near: as in `Memory`.
-        copied, loops_over_arrays: as in `Writer`.
+        copied, loops_over_arrays, longest_loop: as in `Writer`.
     """
 
-    def __init__(self, function: Function, lanes: int, near: int = 0) -> None:
+    def __init__(self, function: Function, lanes: int, near: int = 0, records: list[list[int]] | None = None) -> None:
         block, shared, writer = function.block, function.inputs + function.outputs, Writer(lanes, near)
         memory, self.lanes, self.near, self._state = writer.memory, lanes, near, block.inputs[shared:]
-        buffers = [memory.shared(f"%p{i}", x.size, x.dtype) for i, x in enumerate(block.inputs[:shared])]
-        buffers += [memory.private(x.size, x.dtype) for x in self._state]
-        self.offsets = [buffer.offset for buffer in buffers[shared:]]
+        private = {}
+        for group in records or [[i] for i in range(len(self._state))]:
+            members = memory.side_by_side(self._state[group[0]].size, [self._state[i].dtype for i in group])
+            private |= zip(group, members, strict=True)
+        self._buffers = [private[i] for i in range(len(self._state))]
+        buffers = [
+            memory.shared(f"%p{i}", x.size, x.dtype) for i, x in enumerate(block.inputs[:shared])
+        ] + self._buffers
         places = [arrays.stored(memory, x.shape, buffer) for x, buffer in zip(block.inputs, buffers, strict=True)]
 
         scope = Scope(writer, block, dict(zip(block.inputs, places, strict=True)), buffers[function.inputs :])
@@ -62,10 +68,14 @@ class Kernel:
         # An odd number of cache lines, so that the same entry of each lane falls in another set of the cache.
         self.stride = LINE * (-(-memory.used // LINE) | 1)
         self.constants = [np.ascontiguousarray(array) for array in writer.constants.values()]
-        self.copied, self.loops_over_arrays = writer.copied, writer.loops_over_arrays
+        self.copied, self.loops_over_arrays, self.longest_loop = (
+            writer.copied,
+            writer.loops_over_arrays,
+            writer.longest_loop,
+        )
         self.pointers = [f"ptr noalias {'readonly ' * (i < function.inputs)}%p{i}" for i in self.used]
         self.pointers += [f"ptr noalias readonly {name}" for name in writer.constants]
-        self._writer = writer
+        self.records, self._writer = memory.used_together(self._buffers), writer
 
     def text(self, head: str, prologue: str, epilogue: str) -> str:
         """LLVM's text. `head` has `{}` for the pointers after the arena's, and `%arena` must be defined by `prologue`."""
@@ -77,7 +87,14 @@ class Kernel:
 
     def state_in(self, arenas: np.ndarray) -> list[np.ndarray]:
         """Views of the state's leaves as `[lane, …]`, in bytes of shape `[lane, stride]`."""
-        return [
-            arenas[:, offset : offset + x.size * x.dtype.itemsize].view(x.dtype).reshape(len(arenas), *x.shape)
-            for x, offset in zip(self._state, self.offsets, strict=True)
-        ]
+        views = []
+        for x, buffer in zip(self._state, self._buffers, strict=True):
+            step = x.dtype.itemsize * self._writer.memory.spacing(buffer)
+            strides = [step * math.prod(x.shape[axis + 1 :]) for axis in range(len(x.shape))]
+            views.append(np.ndarray((len(arenas), *x.shape), x.dtype, arenas, buffer.offset, (self.stride, *strides)))
+        return views
+
+    def bytes_before(self, leaf: int) -> int:
+        """Those at the front of an arena that hold the leaves of the state before this one."""
+        spacing = self._writer.memory.spacing
+        return max(x.offset + ((x.size - 1) * spacing(x) + 1) * x.dtype.itemsize for x in self._buffers[:leaf])

@@ -10,16 +10,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from jaxrl_tabular.compiler import arithmetic, arrays, indexing
+from jaxrl_tabular.compiler import arithmetic, arrays, indexing, reductions
 from jaxrl_tabular.compiler.arrays import ZERO, Array, Index
-from jaxrl_tabular.compiler.builder import Builder, Scalar, Variable, constant
-from jaxrl_tabular.compiler.memory import SMALL, Buffer, Memory
+from jaxrl_tabular.compiler.builder import FEW, Builder, Scalar, Variable, constant
+from jaxrl_tabular.compiler.memory import Buffer
 from jaxrl_tabular.compiler.program import Block, Operation, Value
+from jaxrl_tabular.compiler.records import RecordMemory
 
 # An array that costs more than this for each entry is stored, if its entries are needed more than once.
 _CHEAP = 6
 # A `when` of no more operations than this, all in registers, costs less than a branch that cannot be predicted.
 _BRIEF = 24
+_ARRAY_RULES = indexing.RULES | reductions.RULES
 _REREADING = {"broadcast_in_dim", "dot_general", "gather", "tile", "while", "when"}
 
 
@@ -30,30 +32,41 @@ class Writer:
         constants: the large constant arrays by the name of their pointer, which the kernel takes as arguments.
         copied: the shapes of the stored arrays that had to be copied before a write, in code that all lanes run.
         loops_over_arrays: whether such code goes over a large array.
+        longest_loop: the most entries that any code goes over.
     """
 
     def __init__(self, lanes: int, near: int) -> None:
         self.builder = Builder(lanes)
-        self.memory = Memory(self.builder, near)
+        self.memory = RecordMemory(self.builder, near)
         self.constants: dict[str, np.ndarray] = {}
         self.copied: list[tuple[int, ...]] = []
-        self.loops_over_arrays = False
-        self.is_rare = False
+        self.loops_over_arrays, self.longest_loop = False, 0
 
     def constant(self, array: np.ndarray) -> Array:
         if not array.ndim:
             return arrays.scalar(constant(array, array.dtype))
-        if array.size <= SMALL:
-            entries = [constant(x, array.dtype) for x in array.flat]
-            return arrays.in_registers(self.builder, array.shape, array.dtype, entries)
-        if not any(array.strides):
+        if array.size > FEW and not any(array.strides):
             return Array(array.shape, array.dtype, lambda _: constant(array.flat[0], array.dtype), linear=True)
+        if array.size > FEW:
+            return self._in_memory(array)
+        entries = [constant(x, array.dtype) for x in array.flat]
+        small = arrays.in_registers(self.builder, array.shape, array.dtype, entries)
+
+        def at(index: Index) -> Scalar:
+            """Among many entries, a load is quicker than a choice."""
+            known = array.size <= _CHEAP or all(i.constant is not None for i in index)
+            return (small if known else self._in_memory(array)).at(index)
+
+        return Array(array.shape, array.dtype, at, entries=entries)
+
+    def _in_memory(self, array: np.ndarray) -> Array:
         pointer = next((name for name, known in self.constants.items() if known is array), f"%c{len(self.constants)}")
         self.constants[pointer] = array
         return arrays.stored(self.memory, array.shape, self.memory.shared(pointer, array.size, array.dtype))
 
     def note_loop(self, size: int) -> None:
-        self.loops_over_arrays |= size > SMALL and not self.is_rare
+        self.longest_loop = max(self.longest_loop, size)
+        self.loops_over_arrays |= size > self.builder.small and not self.builder.is_rare
 
 
 class Scope:
@@ -98,13 +111,17 @@ class Scope:
 
     def saved(self, array: Array) -> Array:
         """A copy that depends on no buffer but one of its own."""
-        if array.buffer and not self.writer.is_rare:
+        if array.buffer and not self.b.is_rare:
             self.writer.copied.append(array.shape)
-        if array.size <= SMALL:
+        if array.size <= FEW:
             return self.in_registers(array)
         self.owned.add(buffer := self.memory.private(array.size, array.dtype))
         self.write(copy := arrays.stored(self.memory, array.shape, buffer), [ZERO] * len(array.shape), array)
         return copy
+
+    def indexable(self, array: Array) -> Array:
+        """For a loop. Many entries in registers are put in memory."""
+        return self.saved(array) if array.entries and array.size > FEW else array
 
     def claim(self, array: Array) -> Array:
         """The same entries, in registers or in a buffer that may now be overwritten."""
@@ -124,10 +141,19 @@ class Scope:
         """Put the block's outputs in their places, as if all at once."""
         pairs = list(zip(places, self.block.outputs, strict=True))
         numbers = [(place, self.in_registers(self.take(x))) for place, x in pairs if isinstance(place, list)]
+        fills: dict[Buffer, list[tuple[Array, Array]]] = collections.defaultdict(list)
         for place, value in pairs:
             if isinstance(place, Array) and (new := self.take(value)).buffer is not place.buffer:
-                new = self.saved(new) if place.buffer in new.reads_elsewhere else new
-                self.write(self.claim(place), [ZERO] * len(place.shape), new)
+                new, place = self.saved(new) if place.buffer in new.reads_elsewhere else new, self.claim(place)
+                if place.buffer in self.memory.fields and new.linear and not new.reads:
+                    fills[self.memory.fields[place.buffer][0]].append((place, new))
+                else:
+                    self.write(place, [ZERO] * len(place.shape), new)
+        for fields in fills.values():  # One pass over the records.
+            with self.b.lane_by_lane(), self.b.counting(fields[0][0].size) as position:
+                for place, new in fields:
+                    assert place.buffer
+                    self.memory.store(place.buffer, position, [new.flat(self.b, position)])
         for variables, new in numbers:
             for variable, x in zip(variables, new.entries or (), strict=True):
                 variable.set(x)
@@ -137,26 +163,33 @@ class Scope:
     def compute(self, operation: Operation) -> list[Array]:
         """An operation that overwrites nothing."""
         name, (out,), inputs = operation.name, operation.outputs, [self.take(x) for x in operation.inputs]
-        if name in ("reshape", "squeeze") and inputs[0].buffer and out.shape and not operation.params.get("dimensions"):
-            return [arrays.stored(self.memory, out.shape, inputs[0].buffer)]
-        if (
-            name == "dynamic_slice"
-            and inputs[0].buffer
-            and 0 < out.size <= SMALL
-            and arrays.is_contiguous(out.shape, inputs[0].shape)
-        ):
-            return [self.row(out, *inputs)]
-        inputs = [self.in_registers(x) if x.buffer and x.size <= out.size <= SMALL else x for x in inputs]
         if not out.shape and name in arithmetic.RULES:
             return [arrays.scalar(arithmetic.RULES[name](self.b, *(x.at([]) for x in inputs), **operation.params))]
+        if inputs and (buffer := inputs[0].buffer) and out.size:
+            if _is_reshape(operation) and out.shape:
+                return [arrays.stored(self.memory, out.shape, buffer)]
+            if (
+                name == "dynamic_slice"
+                and out.size <= self.b.small
+                and arrays.is_contiguous(out.shape, inputs[0].shape)
+            ):
+                return [self.row(out, *inputs)]
+        # Written out entry by entry, it would take long to compile.
+        is_long = name == "map" or (name in reductions.RULES and inputs[0].size > self.b.small)
+        is_small = out.size <= (FEW if is_long else self.b.small)
+        if is_small and all(x.size <= self.b.small for x in inputs if name in reductions.RULES):
+            inputs = [self.in_registers(x) if x.buffer and x.size <= out.size else x for x in inputs]
+        else:
+            inputs = [self.indexable(x) for x in inputs]
         array = (
             self.pointwise(operation, inputs)
             if name == "map" or name in arithmetic.RULES
             else self.moved(operation, inputs)
         )
-        if out.size <= SMALL:
+        if is_small:
             return [self.in_registers(array)]
-        return [self.saved(array) if array.cost > _CHEAP and (self.uses[out] > 1 or out in self.reread) else array]
+        is_reused = array.cost > _CHEAP and (self.uses[out] > 1 or out in self.reread)
+        return [self.saved(array) if is_reused or out.size <= self.b.small else array]
 
     def row(self, out: Value, table: Array, *starts: Array) -> Array:
         """Neighbouring entries take one load in each lane."""
@@ -196,23 +229,31 @@ class Scope:
 
     def moved(self, operation: Operation, inputs: list[Array]) -> Array:
         name, (out,), reads = operation.name, operation.outputs, _union(x.reads for x in inputs)
-        at, cost = indexing.RULES[name](self.b, out, *inputs, **operation.params), sum(x.cost for x in inputs)
-        if name in indexing.REDUCTIONS:
+        at, cost = _ARRAY_RULES[name](self.b, out, *inputs, **operation.params), sum(x.cost for x in inputs)
+        if name in reductions.RULES:
             self.writer.note_loop(max(x.size for x in inputs))
             cost += _CHEAP + 1
-        spread = name == "broadcast_in_dim" and inputs[0].size == 1
-        reshaped = name in ("reshape", "squeeze") and inputs[0].linear and not operation.params.get("dimensions")
-        return Array(out.shape, out.dtype, at, spread or reshaped, reads, reads, cost)
+        if _keeps_order(operation, inputs[0] if inputs else None):
+            return Array(out.shape, out.dtype, at, True, reads, inputs[0].reads_elsewhere, cost)
+        return Array(out.shape, out.dtype, at, name == "broadcast_in_dim" and inputs[0].size == 1, reads, reads, cost)
 
     def update(self, operation: Operation) -> list[Array]:
-        # The block is taken after the claim, which saves it first if it reads the target.
-        target = self.claim(self.take(operation.inputs[0]))
-        block, *starts = (self.take(x) for x in operation.inputs[1:])
+        target, block = self.take(operation.inputs[0]), self.peek(operation.inputs[1])
+        if arrays.is_whole_rows(block.shape, target.shape) and target.buffer not in block.reads_elsewhere:
+            block, target = self.take(operation.inputs[1]), self.claim(target)
+        else:  # The claim saves the block first, if that reads the target.
+            target, block = self.claim(target), self.take(operation.inputs[1])
+        starts = [self.take(x) for x in operation.inputs[2:]]
         if target.buffer:
             self.write(target, indexing.corner(self.b, starts, target.shape, block.shape), block)
             return [target]
         at = indexing.overlaid(self.b, operation.outputs[0], target, block, *starts)
         return [self.in_registers(Array(target.shape, target.dtype, at))]
+
+    def barrier(self, operation: Operation) -> list[Array]:
+        """Arrays that were asked to be worked out here, once."""
+        inputs = [self.take(x) for x in operation.inputs]
+        return [x if x.buffer or x.entries is not None else self.saved(x) for x in inputs]
 
     def fetch_and_add(self, operation: Operation) -> list[Array]:
         counters, amount = self.claim(self.take(operation.inputs[0])), self.take(operation.inputs[1]).at([])
@@ -229,7 +270,7 @@ class Scope:
             array = self.claim(self.take(value))
             places.append(array if array.buffer else [Variable(b, x) for x in array.entries or ()])
         owned = [place.buffer for place in places if isinstance(place, Array) and place.buffer]
-        captured = {value: self.take(value) for value in operation.captured}
+        captured = {value: self.indexable(self.take(value)) for value in operation.captured}
 
         def current() -> list[Array]:
             return [
@@ -240,7 +281,7 @@ class Scope:
         def scope(block: Block, owned: Iterable[Buffer] = ()) -> Scope:
             return Scope(self.writer, block, captured | dict(zip(block.inputs, current(), strict=True)), owned).run()
 
-        was_rare = self.writer.is_rare
+        was_rare = self.b.is_rare
         with contextlib.ExitStack() as stack:
             if operation.name == "while":
                 test = operation.blocks[0]
@@ -248,18 +289,32 @@ class Scope:
             elif operation.params["lane_by_lane"]:
                 stack.enter_context(b.only_if(self.take(operation.inputs[-1]).at([])))
                 stack.enter_context(b.lane_by_lane())
-                self.writer.is_rare = True
+                self.b.is_rare = True
             else:
                 brief = len(body.operations) <= _BRIEF and not any(
                     x.shape or op.blocks for op in body.operations for x in op.inputs
                 )
                 stack.enter_context(b.only_if(self.take(operation.inputs[-1]).at([]), branch=not brief))
             scope(body, owned).assign(places)
-        self.writer.is_rare = was_rare
+        self.b.is_rare = was_rare
         return current()
 
     def holding(self, like: Value, entries: list[Scalar]) -> Array:
         return arrays.in_registers(self.b, like.shape, like.dtype, entries) if like.shape else arrays.scalar(*entries)
+
+
+def _keeps_order(operation: Operation, source: Array | None) -> bool:
+    """Whether its result is a linear array, or whole rows of one, in another shape."""
+    name, (out,) = operation.name, operation.outputs
+    if source is None or not source.linear or source.size == 1:
+        return False
+    if name == "dynamic_slice":
+        return arrays.is_whole_rows(out.shape, source.shape)
+    return _is_reshape(operation)
+
+
+def _is_reshape(operation: Operation) -> bool:
+    return operation.name == "squeeze" or (operation.name == "reshape" and not operation.params.get("dimensions"))
 
 
 def _union(sets: Iterable[frozenset[Buffer]]) -> frozenset[Buffer]:
@@ -269,6 +324,7 @@ def _union(sets: Iterable[frozenset[Buffer]]) -> frozenset[Buffer]:
 _SPECIAL: dict[str, Callable[[Scope, Operation], list[Array]]] = {
     "dynamic_update_slice": Scope.update,
     "fetch_and_add": Scope.fetch_and_add,
+    "optimization_barrier": Scope.barrier,
     "count_lanes": Scope.count_lanes,
     "while": Scope.region,
     "when": Scope.region,

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jaxrl_tabular.compiler.builder import BOOL, INDEX, TYPES, Builder, Scalar, constant
+from jaxrl_tabular.compiler.builder import BOOL, INDEX, MOST_IN_REGISTERS, TYPES, Builder, Scalar, constant
 
-# The most numbers that an array holds in registers, and so the most that one store writes.
-SMALL = 32
 WARP = 32
 _BYTE = np.dtype(np.uint8)
 
@@ -54,7 +52,7 @@ class Memory:
         if offset < self.near < offset + size * dtype.itemsize:
             offset = self.near
         # A masked lane writes into the spare entries at the end.
-        self.used = offset + (size + min(size, SMALL) * (self.builder.lanes > 1)) * dtype.itemsize
+        self.used = offset + (size + min(size, MOST_IN_REGISTERS) * (self.builder.lanes > 1)) * dtype.itemsize
         return Buffer(self.buffers, size, dtype, offset=offset)
 
     def load(self, buffer: Buffer, place: Scalar, count: int = 1, multiple: int = 1) -> list[Scalar]:

@@ -29,15 +29,16 @@ begin:
 
 
 def text(kernel: Kernel) -> str:
+    target = native.machine("nvptx64-nvidia-cuda", _OLDEST)
+    return target.emit_assembly(native.optimized(llvm_text(kernel), target))
+
+
+def llvm_text(kernel: Kernel) -> str:
     """Its arguments are the kernel's pointers and then the number of lanes. With `kernel.near`, a block is one warp."""
     prologue = _PROLOGUE + _copy("fetch", "begin", kernel.near, "ptr {far}", "ptr addrspace(3) {near}")
     epilogue = "br label %done\ndone:\n" + _copy("return", "done", kernel.near, "ptr addrspace(3) {near}", "ptr {far}")
     head = "define ptx_kernel void @kernel(ptr noalias %arenas{}, i32 %lanes)"
-    target = native.machine("nvptx64-nvidia-cuda", _OLDEST)
-    module = native.optimized(
-        _DECLARATIONS + kernel.text(head, prologue, epilogue + "br label %end\nend:\nret void"), target
-    )
-    return target.emit_assembly(module)
+    return _DECLARATIONS + kernel.text(head, prologue, epilogue + "br label %end\nend:\nret void")
 
 
 def _copy(name: str, after: str, size: int, source: str, target: str) -> str:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.extend import core, source_info_util
 
-from jaxrl_tabular.compiler import arithmetic, elementary, expansions, indexing
+from jaxrl_tabular.compiler import arithmetic, elementary, expansions, indexing, reductions
 from jaxrl_tabular.compiler.builder import TYPES
 from jaxrl_tabular.compiler.program import WRITES, Block, Operation, Unsupported, Value, region, simplify
 
@@ -17,8 +17,8 @@ _CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr"} | dict.fromk
     ("closed_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"
 )
 _CALLS["custom_vmap_call"] = "call"
-_UNCHANGED = {"copy", "copy_p", "stop_gradient", "optimization_barrier", "random_clone", "name", "device_put", "pvary"}
-_DIRECT = {*arithmetic.RULES, *indexing.RULES, *WRITES, "count_lanes"}
+_UNCHANGED = {"copy", "copy_p", "stop_gradient", "random_clone", "name", "device_put", "pvary"}
+_DIRECT = {*arithmetic.RULES, *indexing.RULES, *reductions.RULES, *WRITES, "count_lanes", "optimization_barrier"}
 
 
 def trace(function: Callable[..., Any], *examples: Any) -> Block:
@@ -63,6 +63,8 @@ def _translate(equation: Any, inputs: list[Value], operations: list[Operation]) 
         return _inline(params[_CALLS[name]], inputs, operations)
     if name in _UNCHANGED:
         return inputs
+    if name == "broadcast_in_dim" and inputs[0].size == math.prod(params["shape"]):
+        name, params = "reshape", {}
     if name in _REGIONS:
         return _REGIONS[name](inputs, operations, **params)
     outputs = [_value(var.aval) for var in equation.outvars]

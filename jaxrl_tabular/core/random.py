@@ -148,8 +148,13 @@ def pick(bits: Array, eligible: Array) -> Array:
 
 def _pick_among_many(bits: Array, eligible: Array) -> Array:
     """Packs the flags into words, finds the word by its count, and then the bit by halving."""
-    flags = jnp.pad(eligible, (0, -len(eligible) % 32)).reshape(-1, 32)
-    words = jnp.where(flags, np.uint32(1) << np.arange(32, dtype=np.uint32)[None], 0).sum(axis=1, dtype=np.uint32)
+
+    def packed(flags: Array) -> Array:
+        return (flags.astype(np.uint32) << lax.iota(np.uint32, len(flags))).sum(dtype=np.uint32)
+
+    whole = len(eligible) - len(eligible) % 32
+    words = [jax.vmap(packed)(eligible[:whole].reshape(-1, 32)), packed(eligible[whole:])[None]]
+    words = jnp.concatenate(words if whole < len(eligible) else words[:1])
     counts = _running_totals(lax.population_count(words))
     rank = below(bits, counts[-1], len(eligible))
     index = _passed(counts, rank)

@@ -97,10 +97,7 @@ def largest(row: Array, mask: Array | None = None) -> Array:
     """The largest entry that `mask` allows."""
     if mask is not None:
         row = jnp.where(mask, row, -np.inf)
-    while len(row) > MAX_UNROLLED:
-        half = -(-len(row) // 2)
-        row = larger(row[:half], row[-half:])
-    return pairwise(larger, entries(row))
+    return row.max() if len(row) > MAX_UNROLLED else pairwise(larger, entries(row))
 
 
 def total(row: Array) -> Array:

@@ -87,7 +87,9 @@ def _on_cpu(job: Job, runs: int, varying: Any = None) -> Placement:
 
 def _on_xla(path: str, signature: Any, *inputs: Array) -> list[Array]:
     def one(key: Array, *leaves: Array) -> list[Array]:
-        return jax.tree.leaves(loops.to_the_end(signature[0].unflatten(leaves), key, apply_if if path == "plain" else gate))
+        return jax.tree.leaves(
+            loops.to_the_end(signature[0].unflatten(leaves), key, apply_if if path == "plain" else gate)
+        )
 
     def over_batch(key: Array, *leaves: Array) -> list[Array]:
         if key.ndim == 1:

@@ -11,8 +11,7 @@ import jax
 
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.compiler import ptx
-from jaxrl_tabular.compiler.kernel import Kernel
-from jaxrl_tabular.engine.backends import cpu, gpu, queue
+from jaxrl_tabular.engine.backends import cpu, gpu
 from jaxrl_tabular.engine.backends.placing import own_settings, single_numbers
 from jaxrl_tabular.engine.explaining import explain, job_of
 from jaxrl_tabular.engine.job import Job
@@ -76,7 +75,7 @@ def check_cuda(agent: Agent, env: Env | None = None) -> dict[str, Assembly]:
     with own_settings(job):
         layout = gpu.layout_on_gpu(job, single_numbers(job), _DEVICE_BYTES)
         near = gpu.learner_bytes(layout)
-        text = ptx.text(Kernel(queue.program_of(layout).function, 1, near if near <= _SHARED_BYTES else 0))
+        text = ptx.text(cpu.kernel(layout, 1, near if near <= _SHARED_BYTES else 0))
     for architecture in _ARCHITECTURES:
         command = [assembler, "--verbose", "--gpu-name", architecture, "--output-file", os.devnull, "-"]
         done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)

@@ -19,7 +19,7 @@ def traced(function, *cases):
 
 def in_lanes(function, cases, lanes, *, vectorize=False):
     """The leaves of the results of a `traced` function. Nothing may be written outside the arenas, or to an argument."""
-    kernel, arguments = Kernel(function, lanes), jax.tree.leaves(cases)
+    kernel, arguments = Kernel(function, lanes, records=Kernel(function, 1).records), jax.tree.leaves(cases)
     compiled, found = cpu.Compiled(kernel, vectorize=vectorize), []
     for first in range(0, len(arguments[0]), lanes):
         room = cpu.zeros((lanes + 2, kernel.stride), np.dtype(np.uint8))

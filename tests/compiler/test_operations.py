@@ -120,7 +120,7 @@ def tame(x):
     return jnp.where(abs(x) < 100, x, 0)
 
 
-@pytest.mark.parametrize("shape", [(4, 3), (37, 5), (6, 35)], ids=str)
+@pytest.mark.parametrize("shape", [(4, 3), (37, 5), (3, 35)], ids=str)
 @pytest.mark.parametrize("name", ARRAY_CODE)
 def test_array_code_with_any_index(name, shape, random):
     indices = (

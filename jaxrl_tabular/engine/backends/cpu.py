@@ -2,7 +2,6 @@
 
 import abc
 import functools
-import os
 import time
 from typing import Any
 
@@ -11,15 +10,19 @@ import numpy as np
 
 from jaxrl_tabular.compiler import cpu
 from jaxrl_tabular.compiler.kernel import Kernel
-from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends import queue, xla
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
 from jaxrl_tabular.engine.backends.queue import Board, Lane, Layout, Orders
-from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.job import Job, blank
 from jaxrl_tabular.engine.state import Run
 
 # The most memory for one thread's lanes, and for the results of its chunk, unless a single run needs more.
 _MOST_BYTES = 2**28
+# About what the last cache holds for a core.
+_CACHE_BYTES = 2**24
+# From this many entries, a metric's loop earns back the time that LLVM takes to vectorize it.
+_LONG_LOOP = 2**9
 
 
 class QueueBatcher(Batcher):
@@ -119,25 +122,37 @@ def layout_on_cpu(job: Job, varying: tuple[bool, ...]) -> Layout:
 
 def lanes_for(layout: Layout, runs: float) -> int:
     """For a thread with so many runs to do."""
-    if "LANES" in os.environ:
-        return int(os.environ["LANES"])
-    lanes = min(cpu.host().lanes, layout.capacity)
+    job, lanes, single = blank(layout.signature), min(cpu.host().lanes, layout.capacity), draft(layout)
     # A vector that is half full is as quick as one of half the width.
-    while lanes >= 4 and (runs <= lanes * 5 / 8 or kernel(layout, lanes).stride * lanes > _MOST_BYTES):
+    while lanes >= 4 and (runs <= lanes * 5 / 8 or single.stride * lanes > _MOST_BYTES):
         lanes //= 2
-    # A rule that goes over long rows gains more from vectors along them.
-    return lanes if lanes in (4, 8, 16) and not kernel(layout, lanes).loops_over_arrays else 1
+    # Lanes wait for memory together, which pays unless a step goes through much of it: long rows, or a model.
+    has_model = single.stride > 8 * job.env.num_states * job.env.num_actions * job.plan.dtype.itemsize
+    if single.stride * lanes > _CACHE_BYTES and (
+        single.loops_over_arrays or (has_model and all(loops.traits(layout.signature)[1:]))
+    ):
+        return 1
+    return lanes if lanes in (4, 8, 16) else 1
 
 
 @functools.lru_cache(256)
-def kernel(layout: Layout, lanes: int) -> Kernel:
-    return Kernel(queue.program_of(layout).function, lanes)
+def kernel(layout: Layout, lanes: int, near: int = 0) -> Kernel:
+    return Kernel(queue.program_of(layout).function, lanes, near, draft(layout).records)
+
+
+@functools.lru_cache(256)
+def draft(layout: Layout) -> Kernel:
+    """It shows how the program uses memory."""
+    return Kernel(queue.program_of(layout).function, 1)
 
 
 @functools.lru_cache(256)
 def compiled(layout: Layout, lanes: int) -> cpu.Compiled:
     began, written = time.perf_counter(), kernel(layout, lanes)
-    code = cpu.Compiled(written, vectorize=bool(int(os.environ.get("VEC", written.loops_over_arrays))))
+    measures = blank(layout.signature).gauges is not None
+    code = cpu.Compiled(
+        written, vectorize=written.loops_over_arrays or (measures and written.longest_loop >= _LONG_LOOP)
+    )
     announce_compilation(began)
     return code
 

@@ -1,6 +1,7 @@
 """The strategy `"scalar"` on an NVIDIA GPU: one run in each thread."""
 
 import functools
+import importlib.util
 import os
 import time
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jaxrl_tabular.compiler.kernel import Kernel
 from jaxrl_tabular.compiler.memory import WARP
 from jaxrl_tabular.engine import memory
 from jaxrl_tabular.engine.backends import cpu, queue
@@ -65,6 +65,10 @@ class OnGpu(cpu.QueueBatcher):
         return jax.tree.map(fetched, self.board.results, self.program.board.results)
 
 
+def is_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("cuda", "cuda.core"))
+
+
 def layout_on_gpu(job: Job, varying: tuple[bool, ...], device_bytes: int) -> Layout:
     rows = min(_MOST_BYTES, device_bytes // 8) // cpu.bytes_per_row(job, varying)
     return Layout(job.signature(), varying, int(np.clip(rows, 1, _MOST_ROWS)), lockstep=True)
@@ -74,7 +78,7 @@ def learner_bytes(layout: Layout) -> int:
     """Those at the front of a lane's arena, up to the end of the agent's state."""
     lane = queue.program_of(layout).lane
     after = len(jax.tree.leaves((lane[:-1], lane.run.learner)))
-    return (offset := cpu.kernel(layout, 1).offsets[after]) + -offset % 16
+    return (size := cpu.kernel(layout, 1).bytes_before(after)) + -size % 64
 
 
 def plan_launch(layout: Layout, runs: int, device: Any) -> tuple["cuda.Compiled", int]:
@@ -100,7 +104,7 @@ def compiled(layout: Layout, near: int, device: Any) -> "cuda.Compiled":
     from jaxrl_tabular.compiler import cuda
 
     began = time.perf_counter()
-    code = cuda.Compiled(Kernel(queue.program_of(layout).function, 1, near) if near else cpu.kernel(layout, 1), device)
+    code = cuda.Compiled(cpu.kernel(layout, 1, near), device)
     cpu.announce_compilation(began)
     return code
 

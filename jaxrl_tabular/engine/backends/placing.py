@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -98,17 +97,21 @@ def place(job: Job, runs: int, resources: Resources, sample: Sample | None = Non
             )
             # On a CPU, so that the bits do not depend on the machine's devices.
             devices = jax.local_devices(backend="cpu")
-    threads = [devices[i % len(devices)] for i in range(workers)] if devices[0].platform == "cpu" else devices[:workers]
+    threads = [devices[i % len(devices)] for i in range(workers)] if _is_cpu(devices[0]) else devices[:workers]
     if path == "plain":
         return Placement(path, reason, threads, lambda _: xla.OneAfterAnother(job))
     return Placement(path, reason, threads, functools.partial(xla.SideBySide, job, runs, len(threads)))
+
+
+def _is_cpu(device: Any) -> bool:
+    return device.platform == "cpu"
 
 
 def _in_kernel(
     job: Job, varying: tuple[bool, ...], runs: int, resources: Resources, sample: Sample | None
 ) -> Placement:
     reason, devices = "every operation of a step fits in one CPU kernel.", resources.devices[: resources.workers]
-    if devices[0].platform != "cpu":
+    if not _is_cpu(devices[0]):
         layout, share = gpu.layout_on_gpu(job, varying, memory.limit(devices[0])), -(-runs // len(devices))
         objection = _against_gpu(job, layout, runs, resources)
         if not objection and sample and (objection := _fault(layout, share, devices, sample)):
@@ -127,7 +130,7 @@ def _against_gpu(job: Job, layout: queue.Layout, runs: int, resources: Resources
     workers, (device, *_), chosen = resources
     if not is_nvidia(device):
         return "it is not one of NVIDIA's."
-    if not importlib.util.find_spec("cuda") or not importlib.util.find_spec("cuda.core"):
+    if not gpu.is_installed():
         return "cuda-core is missing: pip install 'jaxrl-tabular[cuda]'."
     if chosen:
         queue.program_of(layout)

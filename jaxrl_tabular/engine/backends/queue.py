@@ -1,7 +1,6 @@
 """The program of the strategy `"scalar"`: each lane takes a run from a queue, finishes it, and takes the next."""
 
 import functools
-import os
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from jaxrl_tabular.engine.state import Run
 TAKEN, DONE, PROGRESS = range(3)
 PARTS = 1024
 # With no more lanes than this at work, they are quicker one by one.
-_FEW = int(os.environ.get("FEW", 3))
+_FEW = 3
 
 
 class Orders(NamedTuple):
@@ -184,7 +183,9 @@ def _drained(job: Job, run: Run) -> Run:
     """Side by side while most lanes have work pending, and then one lane at a time."""
     drain: Callable[[Run], Run] = jax.jit(job.drain)  # So that it is traced once.
     run = lax.while_loop(
-        lambda run: 2 * count_lanes(job.pending(run)) > count_lanes(jnp.bool_(True)), lambda run: when(job.pending(run), drain, run), run
+        lambda run: 2 * count_lanes(job.pending(run)) > count_lanes(jnp.bool_(True)),
+        lambda run: when(job.pending(run), drain, run),
+        run,
     )
     return when(job.pending(run), functools.partial(lax.while_loop, job.pending, drain), run, lane_by_lane=True)
 

@@ -1,0 +1,115 @@
+"""Arrays that are used at the same places, such as a mean and its count, stored as one array of records.
+
+One load then fetches several of them, from one line of the cache.
+"""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxrl_tabular.compiler.builder import Builder, Scalar, constant
+from jaxrl_tabular.compiler.memory import Buffer, Memory
+
+_MOST_FIELDS = 16
+
+
+class RecordMemory(Memory):
+    """Memory in which a buffer may be a field of a record.
+
+    Attributes:
+        fields: for such a buffer, the buffer of its records, and its position in each.
+        places: where each buffer has been used by the code that all lanes run. `None` stands for a row or a loop.
+    """
+
+    def __init__(self, builder: Builder, near: int = 0) -> None:
+        super().__init__(builder, near)
+        self.fields: dict[Buffer, tuple[Buffer, int]] = {}
+        self.places: dict[Buffer, set[str | None]] = collections.defaultdict(set)
+
+    def side_by_side(self, size: int, dtypes: Sequence[np.dtype]) -> list[Buffer]:
+        """Private buffers of one size, whose types are equally wide."""
+        if len(dtypes) == 1:
+            return [self.private(size, dtypes[0])]
+        records = self.private(size << (len(dtypes) - 1).bit_length(), np.dtype(f"u{dtypes[0].itemsize}"))
+        members = [Buffer(0, size, x, offset=records.offset + i * x.itemsize) for i, x in enumerate(dtypes)]
+        self.fields |= {member: (records, i) for i, member in enumerate(members)}
+        return members
+
+    def spacing(self, buffer: Buffer) -> int:
+        """From one entry to the next, in entries."""
+        return self.fields[buffer][0].size // buffer.size if buffer in self.fields else 1
+
+    def used_together(self, buffers: Sequence[Buffer]) -> list[list[int]]:
+        """The positions of `buffers`, in groups that would gain from being records."""
+        groups: list[list[int]] = []
+        for i, buffer in enumerate(buffers):
+            places, kind = self.places[buffer], (buffer.size, buffer.dtype.itemsize)
+
+            def fits(other: Buffer, places: set[str | None] = places, kind: tuple[int, int] = kind) -> bool:
+                theirs = self.places[other]
+                return (
+                    (other.size, other.dtype.itemsize) == kind and None not in places | theirs and bool(places & theirs)
+                )
+
+            wide = buffer.dtype.itemsize >= 4 and buffer.size > 1
+            group = next(
+                (x for x in groups if wide and len(x) < _MOST_FIELDS and any(fits(buffers[k]) for k in x)), None
+            )
+            if group is None:
+                groups.append([i])
+            else:
+                group.append(i)
+        return groups
+
+    def load(self, buffer: Buffer, place: Scalar, count: int = 1, multiple: int = 1) -> list[Scalar]:
+        self._note(buffer, place, count)
+        if buffer not in self.fields:
+            return super().load(buffer, place, count, multiple)
+        b, (records, field), piece = self.builder, self.fields[buffer], min(self.spacing(buffer), 4)
+        b.loaded.pop((records, "written"), None)
+        # The neighbouring fields come along, and are then at hand.
+        starts = (self._start(buffer, place, k, field - field % piece) for k in range(count))
+        words = [super(RecordMemory, self).load(records, start, piece, piece)[field % piece] for start in starts]
+        return [b.cast("bitcast", word, buffer.dtype) for word in words]
+
+    def store(self, buffer: Buffer, place: Scalar, entries: Sequence[Scalar], multiple: int = 1) -> None:
+        self._note(buffer, place, len(entries))
+        if buffer not in self.fields:
+            super().store(buffer, place, entries, multiple)
+            return
+        for k, entry in enumerate(entries):
+            self._store_field(buffer, place, k, entry)
+
+    def _store_field(self, buffer: Buffer, place: Scalar, k: int, entry: Scalar) -> None:
+        """Stores into one record that follow each other become one: the earlier ones are taken back."""
+        b, (records, field), piece = self.builder, self.fields[buffer], min(self.spacing(buffer), 4)
+        first = field - field % piece
+        start = self._start(buffer, place, k, first)
+        # What is known of the other fields is stored with it, since a load would wait long for a narrower store.
+        seen = b.loaded.get(records, {}).get((start.text, piece))
+        words: list[Any] = list(seen[0]) if seen and not seen[1] else [None] * piece
+        where, earlier, lines = b.loaded.get((records, "written"), (None, None, None))
+        if where == (start.text, b.mask):
+            words = earlier
+            for line in lines:
+                b.lines[line] = "" if b.lines[line].startswith("store") else b.lines[line]
+        taken = {position for other, position in self.fields.values() if other is records}
+        words = [word if first + i in taken else constant(0, records.dtype) for i, word in enumerate(words)]
+        words[field % piece], before = b.cast("bitcast", entry, records.dtype), len(b.lines)
+        if None not in words:
+            super().store(records, start, words, piece)
+        else:
+            for i, word in enumerate(words):
+                if word is not None and first + i in taken:
+                    super().store(records, self._start(buffer, place, k, first + i), [word])
+        b.loaded[records, "written"] = (start.text, b.mask), words, range(before, len(b.lines))
+
+    def _start(self, buffer: Buffer, place: Scalar, k: int, field: int) -> Scalar:
+        b, spacing = self.builder, self.spacing(buffer)
+        return b.binary("add nuw nsw", b.binary("mul nuw nsw", place, spacing), k * spacing + field)
+
+    def _note(self, buffer: Buffer, place: Scalar, count: int) -> None:
+        if not self.builder.is_rare:
+            self.places[buffer].add(place.text if count == 1 and not self.builder.is_counting else None)
