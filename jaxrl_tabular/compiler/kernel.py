@@ -45,9 +45,11 @@ class Kernel:
         copied, loops_over_arrays, longest_loop: as in `Writer`.
     """
 
-    def __init__(self, function: Function, lanes: int, near: int = 0, records: list[list[int]] | None = None) -> None:
+    def __init__(
+        self, function: Function, lanes: int, near: int | None = None, records: list[list[int]] | None = None
+    ) -> None:
         block, shared, writer = function.block, function.inputs + function.outputs, Writer(lanes, near)
-        memory, self.lanes, self.near, self._state = writer.memory, lanes, near, block.inputs[shared:]
+        memory, self.lanes, self.near, self._state = writer.memory, lanes, near or 0, block.inputs[shared:]
         private = {}
         for group in records or [[i] for i in range(len(self._state))]:
             members = memory.side_by_side(self._state[group[0]].size, [self._state[i].dtype for i in group])

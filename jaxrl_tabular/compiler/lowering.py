@@ -35,7 +35,7 @@ class Writer:
         longest_loop: the most entries that any code goes over.
     """
 
-    def __init__(self, lanes: int, near: int) -> None:
+    def __init__(self, lanes: int, near: int | None) -> None:
         self.builder = Builder(lanes)
         self.memory = RecordMemory(self.builder, near)
         self.constants: dict[str, np.ndarray] = {}

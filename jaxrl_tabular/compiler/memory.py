@@ -35,12 +35,17 @@ class Memory:
 
     Attributes:
         used: the bytes of an arena that are taken.
-        near: on a GPU, the bytes at the front of an arena that are kept in shared memory, at `%near`. There the
+        near: `None` on a CPU. On a GPU, the bytes at the front of an arena that are kept in shared memory, at `%near`. There the
             threads of a warp take turns every 16 bytes, so that each has its own banks.
     """
 
-    def __init__(self, builder: Builder, near: int = 0) -> None:
-        self.builder, self.near, self.used, self.buffers = builder, near, 0, 0
+    def __init__(self, builder: Builder, near: int | None) -> None:
+        self.builder, self.near, self.on_gpu, self.used, self.buffers = builder, near or 0, near is not None, 0, 0
+
+    @property
+    def moves_rows(self) -> bool:
+        """Whether rows are loaded whole and kept. Scalar code on a CPU does better to load each entry when it is needed."""
+        return self.builder.side_by_side or self.on_gpu
 
     def shared(self, pointer: str, size: int, dtype: np.dtype) -> Buffer:
         self.buffers += 1
@@ -76,7 +81,7 @@ class Memory:
         if b.side_by_side and buffer.pointer:
             with b.lane_by_lane():
                 return self.store(buffer, place, entries, multiple)
-        seen = b.loaded.get(buffer, {}) if len(entries) == 1 else {}
+        seen = b.loaded.get(buffer, {}) if len(entries) == 1 and self.moves_rows else {}
         seen = {key: (row, [*stores, (place, entries[0])]) for key, (row, stores) in seen.items() if len(stores) < 2}
         b.loaded[buffer] = seen | {(place.text, len(entries)): (list(entries), [])}
         if b.mask:
@@ -134,8 +139,8 @@ class Memory:
     ) -> Iterator[tuple[int, int, str, list[str]]]:
         """A row in pieces of four, two and one: their firsts, lengths and types, and each lane's operands for them."""
         b, kind, size, first = self.builder, TYPES[buffer.stored_as], buffer.dtype.itemsize, 0
-        # A single lane's piece is aligned, as a GPU needs. Every buffer of several entries begins at a multiple of 16.
-        longest = 4 if b.lanes > 1 else min(multiple, 16 // size)
+        # A GPU needs a piece aligned. Every buffer of several entries begins at a multiple of 16.
+        longest = min(multiple, 16 // size) if self.on_gpu else 4 if self.moves_rows else 1
         while first < count:
             length = next(length for length in (4, 2, 1) if length <= min(count - first, longest))
             if self._is_near(buffer):
@@ -147,7 +152,7 @@ class Memory:
                 pointers = [
                     b.pure(f"getelementptr inbounds {kind}, ptr {x}, i64 {first}") if first else x for x in pointers
                 ]
-            rest = f"align {size * (1 if b.lanes > 1 else length)}, !tbaa !{2 * buffer.number}"
+            rest = f"align {size * (length if self.on_gpu else 1)}, !tbaa !{2 * buffer.number}"
             yield first, length, kind if length == 1 else f"<{length} x {kind}>", [f"ptr {x}, {rest}" for x in pointers]
             first += length
 

@@ -23,7 +23,7 @@ class RecordMemory(Memory):
         places: where each buffer has been used by the code that all lanes run. `None` stands for a row or a loop.
     """
 
-    def __init__(self, builder: Builder, near: int = 0) -> None:
+    def __init__(self, builder: Builder, near: int | None) -> None:
         super().__init__(builder, near)
         self.fields: dict[Buffer, tuple[Buffer, int]] = {}
         self.places: dict[Buffer, set[str | None]] = collections.defaultdict(set)
@@ -67,7 +67,7 @@ class RecordMemory(Memory):
         self._note(buffer, place, count)
         if buffer not in self.fields:
             return super().load(buffer, place, count, multiple)
-        b, (records, field), piece = self.builder, self.fields[buffer], min(self.spacing(buffer), 4)
+        b, (records, field), piece = self.builder, self.fields[buffer], self._piece(buffer)
         b.loaded.pop((records, "written"), None)
         # The neighbouring fields come along, and are then at hand.
         starts = (self._start(buffer, place, k, field - field % piece) for k in range(count))
@@ -84,7 +84,7 @@ class RecordMemory(Memory):
 
     def _store_field(self, buffer: Buffer, place: Scalar, k: int, entry: Scalar) -> None:
         """Stores into one record that follow each other become one: the earlier ones are taken back."""
-        b, (records, field), piece = self.builder, self.fields[buffer], min(self.spacing(buffer), 4)
+        b, (records, field), piece = self.builder, self.fields[buffer], self._piece(buffer)
         first = field - field % piece
         start = self._start(buffer, place, k, first)
         # What is known of the other fields is stored with it, since a load would wait long for a narrower store.
@@ -105,6 +105,10 @@ class RecordMemory(Memory):
                 if word is not None and first + i in taken:
                     super().store(records, self._start(buffer, place, k, first + i), [word])
         b.loaded[records, "written"] = (start.text, b.mask), words, range(before, len(b.lines))
+
+    def _piece(self, buffer: Buffer) -> int:
+        """How many fields one load takes."""
+        return min(self.spacing(buffer), 4) if self.moves_rows else 1
 
     def _start(self, buffer: Buffer, place: Scalar, k: int, field: int) -> Scalar:
         b, spacing = self.builder, self.spacing(buffer)

@@ -154,7 +154,7 @@ def test_other_processors_get_vectors_with_no_fused_product_and_no_call(processo
 
 
 def test_a_gpu_gets_exact_rounding_with_no_fused_product():
-    text = ptx.text(Kernel(traced(mathematics, NUMBERS), 1))
+    text = ptx.text(Kernel(traced(mathematics, NUMBERS), 1, near=0))
     assert "div.rn.f32" in text
     # Unless it names its rounding, the assembler may fuse a product with a sum.
     assert not re.search(r"fma\.|\.approx|\.ftz|\.full|\b(add|sub|mul)\.f(32|64)|\bcall", text)

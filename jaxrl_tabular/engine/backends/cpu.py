@@ -21,8 +21,8 @@ from jaxrl_tabular.engine.state import Run
 _MOST_BYTES = 2**28
 # About what the last cache holds for a core.
 _CACHE_BYTES = 2**24
-# From this many entries, a metric's loop earns back the time that LLVM takes to vectorize it.
-_LONG_LOOP = 2**9
+# All of LLVM's passes earn back their time from a metric over so many entries, or a lone run of such a length.
+_LONG_LOOP, _LONG_RUN = 2**9, 10**4
 
 
 class QueueBatcher(Batcher):
@@ -136,7 +136,7 @@ def lanes_for(layout: Layout, runs: float) -> int:
 
 
 @functools.lru_cache(256)
-def kernel(layout: Layout, lanes: int, near: int = 0) -> Kernel:
+def kernel(layout: Layout, lanes: int, near: int | None = None) -> Kernel:
     return Kernel(queue.program_of(layout).function, lanes, near, draft(layout).records)
 
 
@@ -149,10 +149,10 @@ def draft(layout: Layout) -> Kernel:
 @functools.lru_cache(256)
 def compiled(layout: Layout, lanes: int) -> cpu.Compiled:
     began, written = time.perf_counter(), kernel(layout, lanes)
-    measures = blank(layout.signature).gauges is not None
-    code = cpu.Compiled(
-        written, vectorize=written.loops_over_arrays or (measures and written.longest_loop >= _LONG_LOOP)
-    )
+    job = blank(layout.signature)
+    long_metric = job.gauges is not None and written.longest_loop >= _LONG_LOOP
+    long_run = lanes == 1 and job.plan.length >= _LONG_RUN
+    code = cpu.Compiled(written, vectorize=written.loops_over_arrays or long_metric or long_run)
     announce_compilation(began)
     return code
 
