@@ -19,7 +19,7 @@ ZERO = constant(0)
 
 @dataclasses.dataclass(eq=False)
 class Array:
-    """A small array has `entries` in registers, and a stored one fills a `buffer`. Any other is computed when it is read.
+    """A small array has `entries` in registers, and a stored one fills a `buffer`. Any other is computed when read.
 
     Attributes:
         linear: whether only the position in row-major order matters, so that the last index may run over all of it.
@@ -27,6 +27,7 @@ class Array:
         reads_elsewhere: those of them that it may load from at another position than the entry's own, counted
             from a multiple of the array's size.
         cost: roughly the instructions that `at` takes.
+        depth: the longest chain of other arrays that `at` goes through.
     """
 
     shape: Shape
@@ -38,6 +39,7 @@ class Array:
     cost: int = 0
     entries: list[Scalar] | None = None
     buffer: Buffer | None = None
+    depth: int = 0
 
     def __post_init__(self) -> None:
         self.linear |= math.prod(self.shape[:-1]) == 1

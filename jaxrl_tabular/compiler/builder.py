@@ -40,7 +40,8 @@ class Builder:
         mask: the lanes that the present code is for, or `None` for all. The others compute too, but change nothing.
         lane: within `lane_by_lane`, the one lane that the present code is for.
         known, loaded: the results of instructions and of loads that need not be repeated here.
-        is_rare, is_counting: whether the present code was meant to run lane by lane, and whether it loops over an array.
+        is_rare: whether the present code is in a `when` that asked to run lane by lane.
+        is_counting: whether it is in a loop over an array.
     """
 
     def __init__(self, lanes: int) -> None:

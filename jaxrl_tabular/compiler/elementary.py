@@ -138,6 +138,13 @@ def _sine(x: Array, quarter_turns: int = 0) -> Array:
     return jnp.where(quadrant & 1, cosine, rest * sine) * (1 - (quadrant & 2))
 
 
+def _sine_of_half_turns(x: Array) -> Array:
+    """sin(πx), which is 0 at every whole number."""
+    whole = lax.round(x)
+    sine = _sine(math.pi * (x - whole))
+    return jnp.where(x == whole, 0 * x, jnp.where(lax.floor(whole / 2) == whole / 2, sine, -sine))
+
+
 def _atan2(y: Array, x: Array) -> Array:
     steep = abs(y) > abs(x)
     slope = jnp.where(abs(x) == abs(y), jnp.sign(abs(x)), jnp.where(steep, abs(x / y), abs(y / x)))
@@ -168,28 +175,10 @@ def _erfc(x: Array) -> Array:
 
 
 # Giles (2010), "Approximating the erfinv function", in single precision: for the middle, and for the tails.
-_MIDDLE = (
-    1.50140941,
-    0.246640727,
-    -0.00417768164,
-    -0.00125372503,
-    0.00021858087,
-    -4.39150654e-06,
-    -3.5233877e-06,
-    3.43273939e-07,
-    2.81022636e-08,
-)
-_TAILS = (
-    2.83297682,
-    1.00167406,
-    0.00943887047,
-    -0.0076224613,
-    0.00573950773,
-    -0.00367342844,
-    0.00134934322,
-    0.000100950558,
-    -0.000200214257,
-)
+_MIDDLE = [1.50140941, 0.246640727, -0.00417768164, -0.00125372503, 0.00021858087]
+_MIDDLE += [-4.39150654e-06, -3.5233877e-06, 3.43273939e-07, 2.81022636e-08]
+_TAILS = [2.83297682, 1.00167406, 0.00943887047, -0.0076224613, 0.00573950773]
+_TAILS += [-0.00367342844, 0.00134934322, 0.000100950558, -0.000200214257]
 
 
 def _erf_inv(x: Array) -> Array:
@@ -217,6 +206,26 @@ def _lgamma(x: Array) -> Array:
     return jnp.where(jnp.isinf(x), np.inf, jnp.where(x < 0, reflected, result))
 
 
+def _digamma(x: Array) -> Array:
+    """As `_lgamma`. It has poles at 0 and the negative whole numbers."""
+    z = jnp.where(x < 0, 1 - x, x)
+    series = _polynomial((z + 10) ** -2, [1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12])
+    result = _log(z + 10) - 0.5 / (z + 10) - series / (z + 10) ** 2 - sum(1 / (z + k) for k in range(10))
+    angle = math.pi * (x - lax.round(x))
+    reflected = jnp.where(angle == 0, np.nan, result - math.pi * _sine(angle, 1) / _sine(angle))
+    return jnp.where(x <= 0, reflected, result)
+
+
+def _asinh(x: Array) -> Array:
+    size = abs(x)
+    near = _log1p(size + x * x / (1 + lax.sqrt(1 + x * x)))
+    return jnp.copysign(jnp.where(size > 2.0**28, _log(size) + _LN2, near), x)
+
+
+def _acosh(x: Array) -> Array:
+    return jnp.where(x > 2.0**28, _log(x) + _LN2, _log1p(x - 1 + lax.sqrt(x - 1) * lax.sqrt(x + 1)))
+
+
 def _next_after(x: Array, y: Array) -> Array:
     moved = lax.bitcast_convert_type(_bits(x) + jnp.where((x < y) == (x > 0), 1, -1), x.dtype)
     least = lax.bitcast_convert_type(jnp.ones_like(_bits(x)), x.dtype)
@@ -239,6 +248,7 @@ _RARER: dict[str, Callable[..., Array]] = {
     "pow": _pow,
     "cbrt": lambda x: jnp.copysign(_exp(_log(abs(x)) / 3), x),
     "sin": _sine,
+    "sinpi": _sine_of_half_turns,
     "cos": lambda x: _sine(x, 1),
     "tan": lambda x: _sine(x) / _sine(x, 1),
     "atan2": _atan2,
@@ -247,10 +257,13 @@ _RARER: dict[str, Callable[..., Array]] = {
     "acos": lambda x: _atan2(lax.sqrt((1 - x) * (1 + x)), x),
     "sinh": lambda x: (_expm1(x) - _expm1(-x)) / 2,
     "cosh": lambda x: (_exp(x) + _exp(-x)) / 2,
+    "asinh": _asinh,
+    "acosh": _acosh,
     "atanh": lambda x: (_log1p(x) - _log1p(-x)) / 2,
     "erf": lambda x: jnp.copysign(_error_functions(x)[0], x),
     "erfc": _erfc,
     "lgamma": _lgamma,
+    "digamma": _digamma,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {name: _in_float64(function) for name, function in _RARER.items()} | {
     "exp": _exp,

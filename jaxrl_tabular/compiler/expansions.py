@@ -28,6 +28,14 @@ def of(equation: Any) -> Callable[..., Any]:
     return functools.partial(_EXPANSIONS[name], **equation.params)
 
 
+def branch_for_cpu(platforms: Sequence[Sequence[str] | None]) -> int:
+    """Of `lax.platform_dependent`. A GPU takes it too, since it must give the CPU's bits."""
+    for number, names in enumerate(platforms):
+        if names is None or "cpu" in names:
+            return number
+    raise Unsupported("Code that has no branch for a CPU")
+
+
 def _repeat(count: int, body: Callable[[Array, Any], Any], state: Any) -> Any:
     if count <= 1:
         return body(jnp.uint32(0), state) if count else state
@@ -38,25 +46,20 @@ def _at(x: Array, i: Array, axis: int = 0) -> Array:
     return lax.dynamic_index_in_dim(x, i, axis, keepdims=False)
 
 
-def _scan(*inputs: Array, jaxpr: Any, length: int, reverse: bool, **_: Any) -> list[Array]:
-    (out_avals, body), whole = (jaxpr.out_avals, jaxpr_as_fun(jaxpr)), list(inputs)
-    first_sliced = sum(x.ndim == aval.ndim for x, aval in zip(inputs, jaxpr.in_avals, strict=True))
-    carried = _["num_carry"] if "num_carry" in _ else len(_["ft_out"].unpack()[0])
-    constants, carry, xs = (
-        whole[: first_sliced - carried],
-        whole[first_sliced - carried : first_sliced],
-        whole[first_sliced:],
-    )
+def _scan(*inputs: Array, jaxpr: Any, length: int, reverse: bool, **params: Any) -> list[Array]:
+    """The inputs are constants, then the carry, then the arrays that it goes along, which have one more axis."""
+    carried = params["num_carry"] if "num_carry" in params else len(params["ft_out"].unpack()[0])  # By JAX's version.
+    unsliced = sum(x.ndim == aval.ndim for x, aval in zip(inputs, jaxpr.in_avals, strict=True))
+    constants, carry, xs = inputs[: unsliced - carried], inputs[unsliced - carried : unsliced], inputs[unsliced:]
 
     def turn(i: Array, state: tuple[list[Array], list[Array]]) -> tuple[list[Array], list[Array]]:
         i = length - 1 - i if reverse else i
-        results = body(*constants, *state[0], *(_at(x, i) for x in xs))
+        results = jaxpr_as_fun(jaxpr)(*constants, *state[0], *(_at(x, i) for x in xs))
         pairs = zip(state[1], results[carried:], strict=True)
         return results[:carried], [lax.dynamic_update_index_in_dim(ys, y, i, 0) for ys, y in pairs]
 
-    carry, stacked = _repeat(
-        length, turn, (carry, [lax.empty((length, *y.shape), y.dtype) for y in out_avals[carried:]])
-    )
+    stacked = [lax.empty((length, *y.shape), y.dtype) for y in jaxpr.out_avals[carried:]]
+    carry, stacked = _repeat(length, turn, (list(carry), stacked))
     return [*carry, *stacked]
 
 
@@ -65,11 +68,11 @@ def _scatter(combine: Any, x: Array, indices: Array, updates: Array, **params: A
     axes, batch = params["dimension_numbers"], indices.shape[:-1]
     if combine is None and params["update_jaxpr"] is not None:
         raise Unsupported("`.at[].apply`")
-    sizes, flat = (
-        iter(updates.shape[axis] for axis in axes.update_window_dims),
-        {*axes.inserted_window_dims, *axes.operand_batching_dims},
-    )
-    window = [1 if axis in flat else next(sizes) for axis in range(x.ndim)]
+    if indices.dtype.itemsize < 4:  # The places along `x` may not fit in it.
+        indices = indices.astype(np.int32)
+    sizes = (updates.shape[axis] for axis in axes.update_window_dims)
+    dropped = {*axes.inserted_window_dims, *axes.operand_batching_dims}
+    window = [1 if axis in dropped else next(sizes) for axis in range(x.ndim)]
     order = [*(axis for axis in range(updates.ndim) if axis not in axes.update_window_dims), *axes.update_window_dims]
     count = math.prod(batch)
     indices, updates = indices.reshape(count, indices.shape[-1]), updates.transpose(order).reshape(count, *window)
@@ -84,7 +87,7 @@ def _scatter(combine: Any, x: Array, indices: Array, updates: Array, **params: A
         fits, asked = np.True_, _at(indices, i)
         for k, axis in enumerate(axes.scatter_dims_to_operand_dims):
             start[axis] = lax.index_in_dim(asked, k, keepdims=False)
-            fits &= (start[axis] >= 0) & (start[axis] <= min(x.shape[axis] - window[axis], np.iinfo(indices.dtype).max))
+            fits &= (start[axis] >= 0) & (start[axis] <= x.shape[axis] - window[axis])
         old, new = lax.dynamic_slice(x, start, window, allow_negative_indices=False), _at(updates, i)
         new = combine(old, new) if combine else new
         new = new if params["mode"] == lax.GatherScatterMode.CLIP else lax.select(fits, new, old)
@@ -95,7 +98,7 @@ def _scatter(combine: Any, x: Array, indices: Array, updates: Array, **params: A
 
 def _cumulative(combine: Callable[[Array, Array], Array], x: Array, axis: int, reverse: bool) -> Array:
     x = lax.rev(x, [axis]) if reverse else x
-    if 0 < x.shape[axis] and x.size <= _FEW:
+    if x.size <= _FEW:
         totals = [lax.slice_in_dim(x, 0, 1, axis=axis)]
         for i in range(1, x.shape[axis]):
             totals.append(combine(totals[-1], lax.slice_in_dim(x, i, i + 1, axis=axis)))
@@ -105,7 +108,7 @@ def _cumulative(combine: Callable[[Array, Array], Array], x: Array, axis: int, r
         def onward(i: Array, x: Array) -> Array:
             return lax.dynamic_update_index_in_dim(x, combine(_at(x, i, axis), _at(x, i + 1, axis)), i + 1, axis)
 
-        x = _repeat(max(x.shape[axis] - 1, 0), onward, x)
+        x = _repeat(x.shape[axis] - 1, onward, x)
     return lax.rev(x, [axis]) if reverse else x
 
 
@@ -178,9 +181,8 @@ def _for_each(function: Callable[..., Any], depth: int) -> Callable[..., Any]:
 def _random_bits(keys: Any, bit_width: int, shape: Any, num_streams: int = 1, **_: Any) -> Array:
     if num_streams > 1:
         raise Unsupported("`jax.random.bits` with several streams")
-    return _for_each(lambda key: keys.dtype._impl.random_bits(key, bit_width, shape), keys.ndim)(
-        jax.random.key_data(keys)
-    )
+    draw = _for_each(lambda key: keys.dtype._impl.random_bits(key, bit_width, shape), keys.ndim)
+    return draw(jax.random.key_data(keys))
 
 
 def _split(keys: Any, shape: Any, **_: Any) -> Array:
@@ -221,6 +223,12 @@ def _split_array(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
     return [lax.slice_in_dim(x, end - size, end, axis=axis) for end, size in zip(ends, sizes, strict=True)]
 
 
+def _polynomial(x: Array, *coefficients: Array, **_: Any) -> Array:
+    """Horner's rule. The coefficients run from the lowest power up."""
+    total = functools.reduce(lambda total, c: total * x + c, reversed(coefficients))
+    return jnp.broadcast_arrays(total, x)[0]
+
+
 _COMBINERS = {"add": jnp.add, "sub": lax.sub, "mul": jnp.multiply, "min": lax.min, "max": lax.max}
 _RUNNING = {"sum": lax.add, "prod": lax.mul, "min": lax.min, "max": lax.max, "logsumexp": jnp.logaddexp}
 _EXPANSIONS: dict[str, Callable[..., Any]] = {
@@ -232,6 +240,10 @@ _EXPANSIONS: dict[str, Callable[..., Any]] = {
     "top_k": _top_k,
     "split": _split_array,
     "unstack": lambda x, axis: [lax.index_in_dim(x, i, axis, keepdims=False) for i in range(x.shape[axis])],
+    "polynomial": _polynomial,
+    "fmuladd": lambda x, y, z: x * y + z,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
+    "platform_index": lambda platforms: np.int32(branch_for_cpu(platforms)),
     "random_bits": _random_bits,
     "random_split": _split,
     "random_fold_in": _fold_in,

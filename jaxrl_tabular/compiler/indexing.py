@@ -9,18 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxrl_tabular.compiler import arithmetic
-from jaxrl_tabular.compiler.arrays import (
-    ZERO,
-    Array,
-    Entry,
-    Index,
-    clamped,
-    divided,
-    minus,
-    plus,
-    ravel,
-    times,
-)
+from jaxrl_tabular.compiler.arrays import ZERO, Array, Entry, Index, clamped, divided, minus, plus, ravel, times
 from jaxrl_tabular.compiler.builder import BOOL, Builder, Scalar, constant
 from jaxrl_tabular.compiler.program import Value
 
@@ -102,9 +91,11 @@ def _concatenate(b: Builder, out: Value, *parts: Array, dimension: int) -> Entry
 
 
 def _stack(b: Builder, out: Value, *parts: Array, axis: int) -> Entry:
-    shape = (*out.shape[:axis], 1, *out.shape[axis + 1 :])
-    slabs = [Array(shape, x.dtype, lambda index, x=x: x.at([*index[:axis], *index[axis + 1 :]])) for x in parts]  # type: ignore[misc]
-    return _concatenate(b, out, *slabs, dimension=axis)
+    def with_axis(x: Array) -> Array:
+        shape = (*x.shape[:axis], 1, *x.shape[axis:])
+        return Array(shape, x.dtype, lambda index: x.at([*index[:axis], *index[axis + 1 :]]))
+
+    return _concatenate(b, out, *map(with_axis, parts), dimension=axis)
 
 
 def _pad(b: Builder, out: Value, x: Array, padding: Array, padding_config: Any) -> Entry:
@@ -129,6 +120,10 @@ def _reverse(b: Builder, out: Value, x: Array, dimensions: Sequence[int]) -> Ent
     return lambda index: x.at([mirrored(i, x.shape[k]) if k in dimensions else i for k, i in enumerate(index)])
 
 
+def _tile(b: Builder, out: Value, x: Array, **_: Any) -> Entry:
+    return lambda index: x.at([divided(b, i, size)[1] for i, size in zip(index, x.shape, strict=True)])
+
+
 def _gather(b: Builder, out: Value, x: Array, indices: Array, **params: Any) -> Entry:
     axes, sizes = params["dimension_numbers"], params["slice_sizes"]
     dropped = {*axes.collapsed_slice_dims, *axes.operand_batching_dims}
@@ -136,10 +131,8 @@ def _gather(b: Builder, out: Value, x: Array, indices: Array, **params: Any) -> 
     def at(index: Index) -> Scalar:
         batch = [i for axis, i in enumerate(index) if axis not in axes.offset_dims]
         offsets = (index[axis] for axis in axes.offset_dims)
-        source, fits = (
-            [ZERO if axis in dropped else next(offsets) for axis in range(len(x.shape))],
-            constant(True, BOOL),
-        )
+        source = [ZERO if axis in dropped else next(offsets) for axis in range(len(x.shape))]
+        fits = constant(True, BOOL)
         for axis, of_indices in zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True):
             source[axis] = batch[of_indices]
         for k, axis in enumerate(axes.start_index_map):
@@ -149,7 +142,7 @@ def _gather(b: Builder, out: Value, x: Array, indices: Array, **params: Any) -> 
             source[axis] = plus(b, start, source[axis])
         if params["mode"] != lax.GatherScatterMode.FILL_OR_DROP:
             return x.at(source)
-        return b.select(fits, x.at(source), constant(params["fill_value"] or 0, x.dtype))
+        return b.select(fits, x.at(source), constant(params["fill_value"], x.dtype))
 
     return at
 
@@ -186,9 +179,7 @@ RULES: dict[str, Callable[..., Entry]] = {
     "pad": _pad,
     "rev": _reverse,
     "gather": _gather,
-    "tile": lambda b, out, x, **_: (
-        lambda index: x.at([divided(b, i, n)[1] for i, n in zip(index, x.shape, strict=True)])
-    ),
+    "tile": _tile,
     "iota": lambda b, out, dimension, **_: lambda index: arithmetic.convert(b, index[dimension], out.dtype),
     "empty": lambda b, out, **_: lambda index: constant(0, out.dtype),
     "bitcast_convert_type": _bitcast,

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxrl_tabular.compiler import arrays, tracing
 from jaxrl_tabular.compiler.lowering import Scope, Writer
-from jaxrl_tabular.compiler.program import Block
+from jaxrl_tabular.compiler.memory import Buffer
+from jaxrl_tabular.compiler.program import Block, require_alike
 
 LINE = 64
 
@@ -29,7 +30,9 @@ class Function(NamedTuple):
     def of(cls, function: Callable[[Any, Any, Any], Any], inputs: Any, outputs: Any, state: Any) -> "Function":
         """Raises `Unsupported` for an operation that has no rule."""
         block = tracing.trace(function, inputs, outputs, state)
-        return cls(block, len(jax.tree.leaves(inputs)), len(jax.tree.leaves(outputs)))
+        read_only = len(jax.tree.leaves(inputs))
+        require_alike(block.inputs[read_only:], block.outputs)
+        return cls(block, read_only, len(jax.tree.leaves(outputs)))
 
 
 class Kernel:
@@ -50,38 +53,33 @@ class Kernel:
     ) -> None:
         block, shared, writer = function.block, function.inputs + function.outputs, Writer(lanes, near)
         memory, self.lanes, self.near, self._state = writer.memory, lanes, near or 0, block.inputs[shared:]
-        private = {}
+        private: dict[int, Buffer] = {}
         for group in records or [[i] for i in range(len(self._state))]:
             members = memory.side_by_side(self._state[group[0]].size, [self._state[i].dtype for i in group])
             private |= zip(group, members, strict=True)
         self._buffers = [private[i] for i in range(len(self._state))]
-        buffers = [
-            memory.shared(f"%p{i}", x.size, x.dtype) for i, x in enumerate(block.inputs[:shared])
-        ] + self._buffers
+        buffers = [memory.shared(f"%p{i}", x.size, x.dtype) for i, x in enumerate(block.inputs[:shared])]
+        buffers += self._buffers
         places = [arrays.stored(memory, x.shape, buffer) for x, buffer in zip(block.inputs, buffers, strict=True)]
 
         scope = Scope(writer, block, dict(zip(block.inputs, places, strict=True)), buffers[function.inputs :])
         self.used = [i for i, x in enumerate(block.inputs[:shared]) if x in scope.values]
-        scope.values = {
-            x: array if x.shape and x.size else scope.in_registers(array) for x, array in scope.values.items()
-        }
+        scope.values |= {x: scope.in_registers(array) for x, array in scope.values.items() if not (x.shape and x.size)}
         scope.run().assign(places[function.inputs :])
 
         # An odd number of cache lines, so that the same entry of each lane falls in another set of the cache.
         self.stride = LINE * (-(-memory.used // LINE) | 1)
         self.constants = [np.ascontiguousarray(array) for array in writer.constants.values()]
-        self.copied, self.loops_over_arrays, self.longest_loop = (
-            writer.copied,
-            writer.loops_over_arrays,
-            writer.longest_loop,
-        )
+        self.copied, self.longest_loop = writer.copied, writer.longest_loop
+        self.loops_over_arrays = writer.loops_over_arrays
         self.pointers = [f"ptr noalias {'readonly ' * (i < function.inputs)}%p{i}" for i in self.used]
         self.pointers += [f"ptr noalias readonly {name}" for name in writer.constants]
         self.records, self._writer = memory.used_together(self._buffers), writer
 
     def text(self, head: str, prologue: str, epilogue: str) -> str:
-        """LLVM's text. `head` has `{}` for the pointers after the arena's, and `%arena` must be defined by `prologue`."""
+        """LLVM's text. `head` has `{}` for the pointers after the arena's. It or `prologue` must define `%arena`."""
         builder, numbers = self._writer.builder, range(1, self._writer.memory.buffers + 1)
+        # Each buffer is a type of its own in LLVM's alias analysis, so that no two are taken to overlap.
         kinds = (f'!{2 * i - 1} = !{{!"{i}", !0}}\n!{2 * i} = !{{!{2 * i - 1}, !{2 * i - 1}, i64 0}}' for i in numbers)
         head = head.format("".join(f", {pointer}" for pointer in self.pointers))
         body = [*builder.entry, f"%stride = add i64 0, {self.stride}", prologue, *builder.lines, epilogue]

@@ -21,6 +21,8 @@ from jaxrl_tabular.compiler.records import RecordMemory
 _CHEAP = 6
 # A `when` of no more operations than this, all in registers, costs less than a branch that cannot be predicted.
 _BRIEF = 24
+# A longer chain of arrays that are computed when read is stored, or Python's stack would not hold it.
+_DEEPEST = 64
 _ARRAY_RULES = indexing.RULES | reductions.RULES
 _REREADING = {"broadcast_in_dim", "dot_general", "gather", "tile", "while", "when"}
 
@@ -105,9 +107,10 @@ class Scope:
 
     def in_registers(self, array: Array) -> Array:
         entries = arrays.entries_of(self.memory, array) if array.size else []
-        return (
-            arrays.in_registers(self.b, array.shape, array.dtype, entries) if array.shape else arrays.scalar(*entries)
-        )
+        return self.holding(array, entries)
+
+    def holding(self, like: Array | Value, entries: list[Scalar]) -> Array:
+        return arrays.in_registers(self.b, like.shape, like.dtype, entries) if like.shape else arrays.scalar(*entries)
 
     def saved(self, array: Array) -> Array:
         """A copy that depends on no buffer but one of its own."""
@@ -144,7 +147,9 @@ class Scope:
         fills: dict[Buffer, list[tuple[Array, Array]]] = collections.defaultdict(list)
         for place, value in pairs:
             if isinstance(place, Array) and (new := self.take(value)).buffer is not place.buffer:
-                new, place = self.saved(new) if place.buffer in new.reads_elsewhere else new, self.claim(place)
+                if place.buffer in new.reads_elsewhere:
+                    new = self.saved(new)
+                self.claim(place)
                 if place.buffer in self.memory.fields and new.linear and not new.reads:
                     fills[self.memory.fields[place.buffer][0]].append((place, new))
                 else:
@@ -165,53 +170,41 @@ class Scope:
         name, (out,), inputs = operation.name, operation.outputs, [self.take(x) for x in operation.inputs]
         if not out.shape and name in arithmetic.RULES:
             return [arrays.scalar(arithmetic.RULES[name](self.b, *(x.at([]) for x in inputs), **operation.params))]
-        if inputs and (buffer := inputs[0].buffer) and out.size:
+        small = self.b.small
+        if inputs and (buffer := inputs[0].buffer):
             if _is_reshape(operation) and out.shape:
                 return [arrays.stored(self.memory, out.shape, buffer)]
-            if (
-                name == "dynamic_slice"
-                and out.size <= self.b.small
-                and arrays.is_contiguous(out.shape, inputs[0].shape)
-            ):
+            if name == "dynamic_slice" and out.size <= small and arrays.is_contiguous(out.shape, inputs[0].shape):
                 return [self.row(out, *inputs)]
-        # Written out entry by entry, it would take long to compile.
-        is_long = name == "map" or (name in reductions.RULES and inputs[0].size > self.b.small)
-        is_small = out.size <= (FEW if is_long else self.b.small)
-        if is_small and all(x.size <= self.b.small for x in inputs if name in reductions.RULES):
+        reduces_many = name in reductions.RULES and any(x.size > small for x in inputs)
+        # Written out entry by entry, these would take long to compile.
+        is_small = out.size <= (FEW if name == "map" or reduces_many else small)
+        if is_small and not reduces_many:
             inputs = [self.in_registers(x) if x.buffer and x.size <= out.size else x for x in inputs]
         else:
             inputs = [self.indexable(x) for x in inputs]
-        array = (
-            self.pointwise(operation, inputs)
-            if name == "map" or name in arithmetic.RULES
-            else self.moved(operation, inputs)
-        )
+        array = self.moved(operation, inputs) if name in _ARRAY_RULES else self.pointwise(operation, inputs)
         if is_small:
             return [self.in_registers(array)]
         is_reused = array.cost > _CHEAP and (self.uses[out] > 1 or out in self.reread)
-        return [self.saved(array) if is_reused or out.size <= self.b.small else array]
+        array.depth = 1 + max((x.depth for x in inputs), default=0)
+        return [self.saved(array) if is_reused or out.size <= small or array.depth > _DEEPEST else array]
 
     def row(self, out: Value, table: Array, *starts: Array) -> Array:
         """Neighbouring entries take one load in each lane."""
         assert table.buffer
         start = indexing.corner(self.b, starts, table.shape, out.shape)
         place, multiple = arrays.ravel(self.b, start, table.shape), arrays.multiple_of(start, table.shape)
-        return arrays.in_registers(
-            self.b, out.shape, out.dtype, self.memory.load(table.buffer, place, out.size, multiple)
-        )
+        return self.holding(out, self.memory.load(table.buffer, place, out.size, multiple))
 
     def pointwise(self, operation: Operation, inputs: list[Array]) -> Array:
         (out,), function = operation.outputs, operation.params.get("function")
 
+        def broadcast(index: Index, x: Array) -> Index:
+            return [i if size > 1 else ZERO for i, size in zip(index, x.shape, strict=False)]
+
         def at(index: Index) -> Scalar:
-            entries = [
-                x.at(
-                    [i if n > 1 else ZERO for i, n in zip(index, x.shape, strict=False)]
-                    if x.shape != out.shape
-                    else index
-                )
-                for x in inputs
-            ]
+            entries = [x.at(index if x.shape == out.shape else broadcast(index, x)) for x in inputs]
             if not function:
                 return arithmetic.RULES[operation.name](self.b, *entries, **operation.params)
             scope = Scope(self.writer, function, dict(zip(function.inputs, map(arrays.scalar, entries), strict=True)))
@@ -233,11 +226,13 @@ class Scope:
         if name in reductions.RULES:
             self.writer.note_loop(max(x.size for x in inputs))
             cost += _CHEAP + 1
-        if _keeps_order(operation, inputs[0] if inputs else None):
-            return Array(out.shape, out.dtype, at, True, reads, inputs[0].reads_elsewhere, cost)
-        return Array(out.shape, out.dtype, at, name == "broadcast_in_dim" and inputs[0].size == 1, reads, reads, cost)
+        linear, elsewhere = name == "broadcast_in_dim" and inputs[0].size == 1, reads
+        if inputs and _keeps_order(operation, inputs[0]):
+            linear, elsewhere = True, inputs[0].reads_elsewhere
+        return Array(out.shape, out.dtype, at, linear=linear, reads=reads, reads_elsewhere=elsewhere, cost=cost)
 
     def update(self, operation: Operation) -> list[Array]:
+        """`dynamic_update_slice`. Whole rows may be computed from the very rows that they replace."""
         target, block = self.take(operation.inputs[0]), self.peek(operation.inputs[1])
         if arrays.is_whole_rows(block.shape, target.shape) and target.buffer not in block.reads_elsewhere:
             block, target = self.take(operation.inputs[1]), self.claim(target)
@@ -264,6 +259,7 @@ class Scope:
         return [arrays.scalar(self.b.count_lanes(self.take(operation.inputs[0]).at([])))]
 
     def region(self, operation: Operation) -> list[Array]:
+        """A `while` or a `when`. What it carries lives in a buffer that it owns, or in variables."""
         b, body = self.b, operation.blocks[-1]
         places: list[Array | list[Variable]] = []
         for value in operation.inputs[: len(body.inputs)]:
@@ -291,22 +287,21 @@ class Scope:
                 stack.enter_context(b.lane_by_lane())
                 self.b.is_rare = True
             else:
-                brief = len(body.operations) <= _BRIEF and not any(
-                    x.shape or op.blocks for op in body.operations for x in op.inputs
-                )
-                stack.enter_context(b.only_if(self.take(operation.inputs[-1]).at([]), branch=not brief))
+                stack.enter_context(b.only_if(self.take(operation.inputs[-1]).at([]), branch=not _is_brief(body)))
             scope(body, owned).assign(places)
         self.b.is_rare = was_rare
         return current()
 
-    def holding(self, like: Value, entries: list[Scalar]) -> Array:
-        return arrays.in_registers(self.b, like.shape, like.dtype, entries) if like.shape else arrays.scalar(*entries)
+
+def _is_brief(body: Block) -> bool:
+    operations = body.operations
+    return len(operations) <= _BRIEF and not any(op.blocks or any(x.shape for x in op.inputs) for op in operations)
 
 
-def _keeps_order(operation: Operation, source: Array | None) -> bool:
+def _keeps_order(operation: Operation, source: Array) -> bool:
     """Whether its result is a linear array, or whole rows of one, in another shape."""
     name, (out,) = operation.name, operation.outputs
-    if source is None or not source.linear or source.size == 1:
+    if not source.linear or source.size == 1:
         return False
     if name == "dynamic_slice":
         return arrays.is_whole_rows(out.shape, source.shape)

@@ -35,8 +35,8 @@ class Memory:
 
     Attributes:
         used: the bytes of an arena that are taken.
-        near: `None` on a CPU. On a GPU, the bytes at the front of an arena that are kept in shared memory, at `%near`. There the
-            threads of a warp take turns every 16 bytes, so that each has its own banks.
+        near: `None` on a CPU. On a GPU, the bytes at the front of an arena that are kept in shared memory, at
+            `%near`. There the threads of a warp take turns every 16 bytes, so that each has its own banks.
     """
 
     def __init__(self, builder: Builder, near: int | None) -> None:
@@ -44,7 +44,7 @@ class Memory:
 
     @property
     def moves_rows(self) -> bool:
-        """Whether rows are loaded whole and kept. Scalar code on a CPU does better to load each entry when it is needed."""
+        """Whether rows are loaded whole and kept. Scalar code on a CPU does better to load each entry as needed."""
         return self.builder.side_by_side or self.on_gpu
 
     def shared(self, pointer: str, size: int, dtype: np.dtype) -> Buffer:
@@ -80,7 +80,9 @@ class Memory:
         b = self.builder
         if b.side_by_side and buffer.pointer:
             with b.lane_by_lane():
-                return self.store(buffer, place, entries, multiple)
+                self.store(buffer, place, entries, multiple)
+            return
+        # Rows that were loaded stay known through two stores of single entries, which `load` then applies to them.
         seen = b.loaded.get(buffer, {}) if len(entries) == 1 and self.moves_rows else {}
         seen = {key: (row, [*stores, (place, entries[0])]) for key, (row, stores) in seen.items() if len(stores) < 2}
         b.loaded[buffer] = seen | {(place.text, len(entries)): (list(entries), [])}
@@ -90,7 +92,6 @@ class Memory:
         for first, length, kind, where in self._pieces(buffer, place, len(entries), multiple, b.side_by_side):
             for row, x in zip(self._rows(texts[first : first + length], buffer.stored_as), where, strict=True):
                 b.lines.append(f"store {kind} {row}, {x}")
-        return None
 
     def fetch_and_add(self, buffer: Buffer, place: int, amount: Scalar) -> Scalar:
         b = self.builder
@@ -98,9 +99,8 @@ class Memory:
         def add() -> list[Scalar]:
             (address,), operand = self._addresses(buffer, constant(place), False), b.text(amount, False)
             b.loaded[buffer] = {}
-            return [
-                Scalar(b.emit(f"atomicrmw add ptr {address}, {TYPES[buffer.dtype]} {operand} monotonic"), buffer.dtype)
-            ]
+            before = b.emit(f"atomicrmw add ptr {address}, {TYPES[buffer.dtype]} {operand} monotonic")
+            return [Scalar(before, buffer.dtype)]
 
         return b.from_each_lane([buffer.dtype], add)[0]
 
@@ -111,15 +111,11 @@ class Memory:
             byte = b.binary("add nuw nsw", b.binary("mul nuw nsw", place, buffer.dtype.itemsize), buffer.offset)
             byte = b.binary("or", b.binary("mul nuw nsw", b.binary("and", byte, -16), WARP), b.binary("and", byte, 15))
             return [b.pure(f"getelementptr inbounds i8, ptr addrspace(3) %near, i32 {byte.text}")]
-        places = (
-            self._apart(place) if varying and place.varying else [b.pure(f"zext i32 {b.text(place, False)} to i64")]
-        )
-        lanes = range(b.lanes) if varying else [b.pure(f"zext i32 {b.lane.text} to i64") if b.lane else 0]
-        addresses = []
+        places = self._apart(place) if varying and place.varying else [self._widened(b.text(place, False))]
+        lanes = range(b.lanes) if varying else [self._widened(b.lane.text) if b.lane else 0]
+        addresses, base = [], buffer.pointer or "%arena"
         for i, lane in enumerate(lanes):
-            address = b.pure(
-                f"getelementptr inbounds {kind}, ptr {buffer.pointer or '%arena'}, i64 {places[i % len(places)]}"
-            )
+            address = b.pure(f"getelementptr inbounds {kind}, ptr {base}, i64 {places[i % len(places)]}")
             if buffer.pointer is None:
                 offset = b.pure(f"add nuw nsw i64 {b.pure(f'mul nuw nsw i64 %stride, {lane}')}, {buffer.offset}")
                 address = b.pure(f"getelementptr inbounds i8, ptr {address}, i64 {offset}")
@@ -132,7 +128,10 @@ class Memory:
     def _apart(self, place: Scalar) -> list[str]:
         b = self.builder
         numbers = (b.pure(f"extractelement {b.type(INDEX, True)} {place.text}, i32 {lane}") for lane in range(b.lanes))
-        return [b.pure(f"zext i32 {x} to i64") for x in numbers]
+        return [self._widened(x) for x in numbers]
+
+    def _widened(self, number: str) -> str:
+        return self.builder.pure(f"zext i32 {number} to i64")
 
     def _pieces(
         self, buffer: Buffer, place: Scalar, count: int, multiple: int, varying: bool
@@ -144,14 +143,12 @@ class Memory:
         while first < count:
             length = next(length for length in (4, 2, 1) if length <= min(count - first, longest))
             if self._is_near(buffer):
-                pointers = [
-                    f"addrspace(3) {x}" for x in self._addresses(buffer, b.binary("add nuw nsw", place, first), False)
-                ]
+                (address,) = self._addresses(buffer, b.binary("add nuw nsw", place, first), False)
+                pointers = [f"addrspace(3) {address}"]
             else:
                 pointers = self._addresses(buffer, place, varying)
-                pointers = [
-                    b.pure(f"getelementptr inbounds {kind}, ptr {x}, i64 {first}") if first else x for x in pointers
-                ]
+                if first:
+                    pointers = [b.pure(f"getelementptr inbounds {kind}, ptr {x}, i64 {first}") for x in pointers]
             rest = f"align {size * (length if self.on_gpu else 1)}, !tbaa !{2 * buffer.number}"
             yield first, length, kind if length == 1 else f"<{length} x {kind}>", [f"ptr {x}, {rest}" for x in pointers]
             first += length

@@ -80,9 +80,16 @@ class Operation:
     captured: list[Value] = dataclasses.field(default_factory=list)
 
 
+def require_alike(before: list[Value], after: list[Value]) -> None:
+    """`after` will be stored where `before` is."""
+    if [(x.shape, x.dtype) for x in before] != [(x.shape, x.dtype) for x in after]:
+        raise Unsupported("A state that changes its shape or type")
+
+
 def region(name: str, initial: list[Value], blocks: list[Block], *condition: Value, **params: Any) -> Operation:
     """It carries only what its body changes. `params["results"]` has an output for each initial value even so."""
     body, results, carried = blocks[-1], list(initial), []
+    require_alike(body.inputs, body.outputs)
     for i, (before, after) in enumerate(zip(body.inputs, body.outputs, strict=True)):
         if after.resolved() is before:
             before.alias = initial[i]
@@ -117,10 +124,12 @@ def _with_writes_delayed(operations: list[Operation]) -> list[Operation]:
     waiting: dict[Value, Operation] = {}
 
     def place(operation: Operation) -> None:
-        for value in operation.inputs + operation.captured:
-            if value in waiting:
-                place(waiting.pop(value))
-        ordered.append(operation)
+        chain = [operation]  # It may be too long for recursion.
+        while chain:
+            if needed := [value for value in chain[-1].inputs + chain[-1].captured if value in waiting]:
+                chain.append(waiting.pop(needed[0]))
+            else:
+                ordered.append(chain.pop())
 
     for operation in operations:
         if operation.name == "dynamic_update_slice":

@@ -5,7 +5,7 @@ One load then fetches several of them, from one line of the cache.
 
 import collections
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from jaxrl_tabular.compiler.builder import Builder, Scalar, constant
 from jaxrl_tabular.compiler.memory import Buffer, Memory
 
 _MOST_FIELDS = 16
+
+
+class _Store(NamedTuple):
+    """The latest into some records, with no load from them since. A word that is not known is `None`."""
+
+    start: str
+    mask: Scalar | None
+    words: list[Any]
+    lines: range
 
 
 class RecordMemory(Memory):
@@ -45,30 +54,25 @@ class RecordMemory(Memory):
         """The positions of `buffers`, in groups that would gain from being records."""
         groups: list[list[int]] = []
         for i, buffer in enumerate(buffers):
-            places, kind = self.places[buffer], (buffer.size, buffer.dtype.itemsize)
-
-            def fits(other: Buffer, places: set[str | None] = places, kind: tuple[int, int] = kind) -> bool:
-                theirs = self.places[other]
-                return (
-                    (other.size, other.dtype.itemsize) == kind and None not in places | theirs and bool(places & theirs)
-                )
-
-            wide = buffer.dtype.itemsize >= 4 and buffer.size > 1
-            group = next(
-                (x for x in groups if wide and len(x) < _MOST_FIELDS and any(fits(buffers[k]) for k in x)), None
-            )
-            if group is None:
-                groups.append([i])
+            for group in groups:
+                if len(group) < _MOST_FIELDS and any(self._belong_together(buffer, buffers[k]) for k in group):
+                    group.append(i)
+                    break
             else:
-                group.append(i)
+                groups.append([i])
         return groups
+
+    def _belong_together(self, x: Buffer, y: Buffer) -> bool:
+        """Whether they are alike, are used only entry by entry, and share a place."""
+        alike = x.size == y.size > 1 and x.dtype.itemsize == y.dtype.itemsize >= 4
+        return alike and None not in self.places[x] | self.places[y] and bool(self.places[x] & self.places[y])
 
     def load(self, buffer: Buffer, place: Scalar, count: int = 1, multiple: int = 1) -> list[Scalar]:
         self._note(buffer, place, count)
         if buffer not in self.fields:
             return super().load(buffer, place, count, multiple)
         b, (records, field), piece = self.builder, self.fields[buffer], self._piece(buffer)
-        b.loaded.pop((records, "written"), None)
+        b.loaded.pop((records, _Store), None)
         # The neighbouring fields come along, and are then at hand.
         starts = (self._start(buffer, place, k, field - field % piece) for k in range(count))
         words = [super(RecordMemory, self).load(records, start, piece, piece)[field % piece] for start in starts]
@@ -90,11 +94,12 @@ class RecordMemory(Memory):
         # What is known of the other fields is stored with it, since a load would wait long for a narrower store.
         seen = b.loaded.get(records, {}).get((start.text, piece))
         words: list[Any] = list(seen[0]) if seen and not seen[1] else [None] * piece
-        where, earlier, lines = b.loaded.get((records, "written"), (None, None, None))
-        if where == (start.text, b.mask):
-            words = earlier
-            for line in lines:
-                b.lines[line] = "" if b.lines[line].startswith("store") else b.lines[line]
+        last = b.loaded.get((records, _Store))
+        if last and (last.start, last.mask) == (start.text, b.mask):
+            words = last.words
+            for line in last.lines:
+                if b.lines[line].startswith("store"):
+                    b.lines[line] = ""
         taken = {position for other, position in self.fields.values() if other is records}
         words = [word if first + i in taken else constant(0, records.dtype) for i, word in enumerate(words)]
         words[field % piece], before = b.cast("bitcast", entry, records.dtype), len(b.lines)
@@ -104,7 +109,7 @@ class RecordMemory(Memory):
             for i, word in enumerate(words):
                 if word is not None and first + i in taken:
                     super().store(records, self._start(buffer, place, k, first + i), [word])
-        b.loaded[records, "written"] = (start.text, b.mask), words, range(before, len(b.lines))
+        b.loaded[records, _Store] = _Store(start.text, b.mask, words, range(before, len(b.lines)))
 
     def _piece(self, buffer: Buffer) -> int:
         """How many fields one load takes."""

@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_tabular.compiler import arithmetic
-from jaxrl_tabular.compiler.arrays import (
-    ZERO,
-    Array,
-    Entry,
-    Index,
-    plus,
-    times,
-    unravel,
-)
+from jaxrl_tabular.compiler.arrays import ZERO, Array, Entry, Index, plus, times, unravel
 from jaxrl_tabular.compiler.builder import BOOL, FEW, INDEX, TYPES, Builder, Scalar, Variable, constant
 from jaxrl_tabular.compiler.program import Value
 
@@ -71,7 +63,7 @@ def _sum_in_parts(
     dtype = np.dtype(np.float64) if count > 2**12 else zero.dtype
     kind = TYPES[dtype]
     parts = b.allocate(f"[{_PARTIAL_SUMS} x {kind}]")
-    b.lines.append(f"store <{_PARTIAL_SUMS} x {kind}> zeroinitializer, ptr {parts}")
+    b.lines.append(f"store <{_PARTIAL_SUMS} x {kind}> zeroinitializer, ptr {parts}, align 64")
 
     def part(k: Scalar) -> tuple[str, Scalar]:
         address = b.pure(f"getelementptr inbounds {kind}, ptr {parts}, i32 {k.text}")
@@ -99,13 +91,9 @@ def _reduction(name: str, empty: Callable[[np.dtype], Any]) -> Callable[..., Ent
 
 
 def _bounds(dtype: np.dtype) -> tuple[Any, Any]:
-    return (
-        (-np.inf, np.inf)
-        if dtype.kind == "f"
-        else (0, 1)
-        if dtype == BOOL
-        else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _first_extreme(relation: str, b: Builder, out: Value, x: Array, axes: Sequence[int], **_: Any) -> Entry:
@@ -132,9 +120,8 @@ def _first_extreme(relation: str, b: Builder, out: Value, x: Array, axes: Sequen
 
     def at(index: Index) -> Scalar:
         searching = functools.partial(search, _along(b, x, axes, index))
-        return arithmetic.convert(
-            b, (searching() if count <= b.small else b.from_each_lane([INDEX], searching))[0], out.dtype
-        )
+        (found,) = searching() if count <= b.small else b.from_each_lane([INDEX], searching)
+        return arithmetic.convert(b, found, out.dtype)
 
     return at
 
@@ -144,19 +131,15 @@ def _dot(b: Builder, out: Value, x: Array, y: Array, dimension_numbers: Any, **_
     free_x = len(x.shape) - len(summed_x) - len(batch_x)
 
     def factor(z: Array, summed: Any, batch: Any, index: Index, free: Index) -> Callable[[Scalar], Scalar]:
-        moving = iter(free)
-        rest = [
-            index[list(batch).index(k)] if k in batch else next(moving) for k in range(len(z.shape)) if k not in summed
-        ]
+        moving, shared = iter(free), dict(zip(batch, index, strict=False))
+        rest = [shared[axis] if axis in shared else next(moving) for axis in range(len(z.shape)) if axis not in summed]
         entry = _along(b, z, summed, rest)
         return lambda place: arithmetic.convert(b, entry(place), out.dtype)
 
     def at(index: Index) -> Scalar:
         free = index[len(batch_x) :]
-        left, right = (
-            factor(x, summed_x, batch_x, index, free[:free_x]),
-            factor(y, summed_y, batch_y, index, free[free_x:]),
-        )
+        left = factor(x, summed_x, batch_x, index, free[:free_x])
+        right = factor(y, summed_y, batch_y, index, free[free_x:])
         count, zero = math.prod(x.shape[axis] for axis in summed_x), constant(0, out.dtype)
         return _fold(b, arithmetic.add, zero, count, lambda place: arithmetic.multiply(b, left(place), right(place)))
 

@@ -13,10 +13,9 @@ from jaxrl_tabular.compiler import arithmetic, elementary, expansions, indexing,
 from jaxrl_tabular.compiler.builder import TYPES
 from jaxrl_tabular.compiler.program import WRITES, Block, Operation, Unsupported, Value, region, simplify
 
-_CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr"} | dict.fromkeys(
-    ("closed_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"
-)
-_CALLS["custom_vmap_call"] = "call"
+# The primitives that only call a jaxpr, and the parameter that holds it.
+_CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr", "custom_vmap_call": "call"}
+_CALLS |= dict.fromkeys(("closed_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr")
 _UNCHANGED = {"copy", "copy_p", "stop_gradient", "random_clone", "name", "device_put", "pvary"}
 _DIRECT = {*arithmetic.RULES, *indexing.RULES, *reductions.RULES, *WRITES, "count_lanes", "optimization_barrier"}
 
@@ -47,13 +46,12 @@ def _inline(closed: Any, inputs: Sequence[Value], operations: list[Operation]) -
 
     for equation in jaxpr.eqns:
         try:
-            values.update(
-                zip(equation.outvars, _translate(equation, [*map(read, equation.invars)], operations), strict=True)
-            )
+            results = _translate(equation, [read(atom) for atom in equation.invars], operations)
         except Unsupported as error:
             # An operation inside one of JAX's own functions has no line, but the call around it has.
             error.line = error.line or source_info_util.summarize(equation.source_info)
             raise
+        values.update(zip(equation.outvars, results, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
 
 
@@ -64,10 +62,15 @@ def _translate(equation: Any, inputs: list[Value], operations: list[Operation]) 
     if name in _UNCHANGED:
         return inputs
     if name == "broadcast_in_dim" and inputs[0].size == math.prod(params["shape"]):
-        name, params = "reshape", {}
+        axes = list(params["broadcast_dimensions"])
+        name, params = ("reshape", {}) if axes == sorted(axes) else (name, params)
+    if name == "gather" and params["fill_value"] and _is_key(equation.invars[0].aval.dtype):
+        params = params | {"fill_value": int(params["fill_value"]) * (2**32 + 1)}  # It fills both words.
     if name in _REGIONS:
         return _REGIONS[name](inputs, operations, **params)
     outputs = [_value(var.aval) for var in equation.outvars]
+    if outputs and not any(x.size for x in outputs) and not equation.effects:
+        return [_zeros(x) for x in outputs]
     if elementary.covers(name, [x.dtype for x in inputs]):
         for i, output in enumerate(outputs):
             scalar = _scalar_function(name, tuple(x.dtype for x in inputs), i)
@@ -101,10 +104,14 @@ def _scalar_function(name: str, dtypes: tuple[np.dtype, ...], output: int) -> Bl
     return block
 
 
+def _is_key(dtype: Any) -> bool:
+    return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+
+
 def _value(aval: Any) -> Value:
     """A key of two words is held as one number of 64 bits, so that arrays of keys need no rules of their own."""
     dtype = getattr(aval, "dtype", None)
-    if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) and dtype.itemsize == 8:
+    if dtype is not None and _is_key(dtype) and dtype.itemsize == 8:
         dtype = np.dtype(np.uint64)
     if dtype not in TYPES:
         raise Unsupported(f"An array of type {aval}")
@@ -114,7 +121,7 @@ def _value(aval: Any) -> Value:
 
 
 def _constant(array: Any, dtype: Any = None) -> Value:
-    if isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+    if isinstance(array, jax.Array) and _is_key(array.dtype):
         value = _value(array)
         value.constant = np.ascontiguousarray(jax.random.key_data(array)).view(np.uint64)[..., 0]
         return value
@@ -122,6 +129,10 @@ def _constant(array: Any, dtype: Any = None) -> Value:
     value = _value(array)
     value.constant = array
     return value
+
+
+def _zeros(like: Value) -> Value:
+    return _constant(np.broadcast_to(like.dtype.type(0), like.shape))
 
 
 def _while(inputs: list[Value], operations: list[Operation], **params: Any) -> list[Value]:
@@ -153,8 +164,8 @@ def _when(inputs: list[Value], operations: list[Operation], body: Any, lane_by_l
 
 def _cond(inputs: list[Value], operations: list[Operation], branches: Sequence[Any], **params: Any) -> list[Value]:
     """A `when` for each branch. A lane takes only one, so all can update the same operand in place."""
-    if params.get("branches_platforms"):
-        raise Unsupported("A choice by platform")
+    if platforms := params.get("branches_platforms"):
+        return _inline(branches[expansions.branch_for_cpu(platforms)], inputs[1:], operations)
     index, *operands = (x.resolved() for x in inputs)
     stand_ins = [{x: x.another() for x in operands} for _ in branches]
     blocks = [_block(branch, [own[x] for x in operands]) for branch, own in zip(branches, stand_ins, strict=True)]
@@ -163,7 +174,7 @@ def _cond(inputs: list[Value], operations: list[Operation], branches: Sequence[A
     for i, like in enumerate(blocks[0].outputs):
         roots = {block.outputs[i].root() for block in blocks}
         updated = (x for own in stand_ins for x in operands if own[x] in roots and x not in carried)
-        carried.append(next(updated, None) or _constant(np.broadcast_to(like.dtype.type(0), like.shape)))
+        carried.append(next(updated, None) or _zeros(like))
 
     current = carried
     for number, (block, own) in enumerate(zip(blocks, stand_ins, strict=True)):

@@ -18,7 +18,7 @@ def traced(function, *cases):
 
 
 def in_lanes(function, cases, lanes, *, vectorize=False):
-    """The leaves of the results of a `traced` function. Nothing may be written outside the arenas, or to an argument."""
+    """The leaves of a `traced` function's results. Nothing may be written outside the arenas, or to an argument."""
     kernel, arguments = Kernel(function, lanes, records=Kernel(function, 1).records), jax.tree.leaves(cases)
     compiled, found = cpu.Compiled(kernel, vectorize=vectorize), []
     for first in range(0, len(arguments[0]), lanes):
