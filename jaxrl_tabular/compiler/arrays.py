@@ -96,12 +96,12 @@ def write(memory: Memory, target: Array, start: Index, block: Array) -> None:
     b, buffer = memory.builder, target.buffer
     assert buffer
     corner, contiguous = ravel(b, start, target.shape), is_contiguous(block.shape, target.shape)
-    at_once = block.entries is not None or block.size <= FEW
+    at_once = block.entries is not None or (block.buffer and block.size <= FEW)
     if at_once and contiguous:
         memory.store(buffer, corner, entries_of(memory, block), multiple_of(start, target.shape))
     elif at_once:
-        for index, x in zip(np.ndindex(block.shape), entries_of(memory, block), strict=True):
-            memory.store(buffer, plus(b, corner, ravel(b, [*map(constant, index)], target.shape)), [x])
+        for offsets, x in zip(np.ndindex(block.shape), entries_of(memory, block), strict=True):
+            memory.store(buffer, plus(b, corner, ravel(b, [*map(constant, offsets)], target.shape)), [x])
     elif contiguous and block.linear:
         with b.lane_by_lane(), b.counting(block.size) as place:
             memory.store(buffer, plus(b, corner, place), [block.flat(b, place)])

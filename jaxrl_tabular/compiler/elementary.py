@@ -23,14 +23,14 @@ def covers(name: str, dtypes: Sequence[np.dtype]) -> bool:
     return name in FUNCTIONS and (name != "rem" or dtypes[0].kind == "f")
 
 
-def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+def _polynomial(x: Array, coefficients: Sequence[Any]) -> Array:
     """From the lowest power up. The odd and the even terms are two chains, which the processor works on at once."""
     square = x * x
     even, odd = (functools.reduce(lambda y, c: y * square + c, coefficients[i::2][::-1]) for i in (0, 1))
     return even + x * odd
 
 
-def _bits(x: Array) -> Array:
+def _bits(x: Array | np.ndarray) -> Array:
     return lax.bitcast_convert_type(x, f"int{8 * x.dtype.itemsize}")
 
 
@@ -159,7 +159,7 @@ def _error_functions(x: Array) -> tuple[Array, Array]:
     """erf and erfc of |x|: by a series below 2, and by a continued fraction above."""
     x = abs(x)
 
-    def outward(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def outward(state: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
         k, series, fraction = state
         return k - 1, 1 + series * 2 * x * x / (2 * k + 1), x + k / 2 / fraction
 
@@ -207,13 +207,13 @@ def _lgamma(x: Array) -> Array:
 
 
 def _digamma(x: Array) -> Array:
-    """As `_lgamma`. It has poles at 0 and the negative whole numbers."""
+    """As `_lgamma`. It is NaN at the negative whole numbers."""
     z = jnp.where(x < 0, 1 - x, x)
     series = _polynomial((z + 10) ** -2, [1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12])
     result = _log(z + 10) - 0.5 / (z + 10) - series / (z + 10) ** 2 - sum(1 / (z + k) for k in range(10))
     angle = math.pi * (x - lax.round(x))
     reflected = jnp.where(angle == 0, np.nan, result - math.pi * _sine(angle, 1) / _sine(angle))
-    return jnp.where(x <= 0, reflected, result)
+    return jnp.where(x < 0, reflected, result)
 
 
 def _asinh(x: Array) -> Array:

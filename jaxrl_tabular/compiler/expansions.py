@@ -36,7 +36,7 @@ def branch_for_cpu(platforms: Sequence[Sequence[str] | None]) -> int:
     raise Unsupported("Code that has no branch for a CPU")
 
 
-def _repeat(count: int, body: Callable[[Array, Any], Any], state: Any) -> Any:
+def _repeat(count: int, body: Callable[[Any, Any], Any], state: Any) -> Any:
     if count <= 1:
         return body(jnp.uint32(0), state) if count else state
     return lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, body(*c)), (np.uint32(0), state))[1]
@@ -230,7 +230,7 @@ def _polynomial(x: Array, *coefficients: Array, **_: Any) -> Array:
 
 
 _COMBINERS = {"add": jnp.add, "sub": lax.sub, "mul": jnp.multiply, "min": lax.min, "max": lax.max}
-_RUNNING = {"sum": lax.add, "prod": lax.mul, "min": lax.min, "max": lax.max, "logsumexp": jnp.logaddexp}
+_RUNNING: dict[str, Any] = {"sum": lax.add, "prod": lax.mul, "min": lax.min, "max": lax.max, "logsumexp": jnp.logaddexp}
 _EXPANSIONS: dict[str, Callable[..., Any]] = {
     "scan": _scan,
     "scatter": functools.partial(_scatter, None),

@@ -23,6 +23,7 @@ def when(condition: Any, function: Callable[[State], State], state: State, *, la
     Args:
         lane_by_lane: run it as scalar code, for one lane after another. That is faster if few lanes take part.
     """
+    structure: Any
     leaves, structure = jax.tree.flatten(state)
     closed = jax.make_jaxpr(lambda state: structure.flatten_up_to(function(state)))(state)
     body = _Body(closed.jaxpr.constvars, closed)

@@ -83,7 +83,7 @@ class Scope:
         self.writer, self.b, self.memory, self.block = writer, writer.builder, writer.memory, block
         self.uses = collections.Counter(x for op in block.operations for x in op.inputs + op.captured)
         self.uses.update(block.outputs)
-        self.reread = {x for op in block.operations if op.name in _REREADING for x in op.inputs + op.captured}
+        self.reread = {x for op in block.operations for x in op.inputs + op.captured if _rereads(op, x)}
         self.values, self.owned = {x: array for x, array in values.items() if self.uses[x]}, set(owned)
 
     def run(self) -> "Scope":
@@ -116,8 +116,9 @@ class Scope:
         """A copy that depends on no buffer but one of its own."""
         if array.buffer and not self.b.is_rare:
             self.writer.copied.append(array.shape)
-        if array.size <= FEW:
-            return self.in_registers(array)
+        return self.in_registers(array) if array.size <= FEW else self.in_memory(array)
+
+    def in_memory(self, array: Array) -> Array:
         self.owned.add(buffer := self.memory.private(array.size, array.dtype))
         self.write(copy := arrays.stored(self.memory, array.shape, buffer), [ZERO] * len(array.shape), array)
         return copy
@@ -184,6 +185,8 @@ class Scope:
         else:
             inputs = [self.indexable(x) for x in inputs]
         array = self.moved(operation, inputs) if name in _ARRAY_RULES else self.pointwise(operation, inputs)
+        if is_small and reduces_many and FEW * FEW < max(x.size for x in inputs) <= out.size * small:
+            return [self.in_memory(array)]  # Each row would be written out, and all of them are too many.
         if is_small:
             return [self.in_registers(array)]
         is_reused = array.cost > _CHEAP and (self.uses[out] > 1 or out in self.reread)
@@ -223,6 +226,8 @@ class Scope:
     def moved(self, operation: Operation, inputs: list[Array]) -> Array:
         name, (out,), reads = operation.name, operation.outputs, _union(x.reads for x in inputs)
         at, cost = _ARRAY_RULES[name](self.b, out, *inputs, **operation.params), sum(x.cost for x in inputs)
+        if name in ("concatenate", "stack"):  # Each entry reads every part.
+            cost += len(inputs) - 1
         if name in reductions.RULES:
             self.writer.note_loop(max(x.size for x in inputs))
             cost += _CHEAP + 1
@@ -291,6 +296,11 @@ class Scope:
             scope(body, owned).assign(places)
         self.b.is_rare = was_rare
         return current()
+
+
+def _rereads(operation: Operation, value: Value) -> bool:
+    """Whether it may read an entry many times. Arithmetic does so with a column that it spreads over long rows."""
+    return operation.name in _REREADING or operation.outputs[0].size > FEW * value.size
 
 
 def _is_brief(body: Block) -> bool:

@@ -180,7 +180,8 @@ class Memory:
         if len(columns) == 1:
             return [b.pure(f"extractelement {b.type(dtype, True)} {columns[0]}, i32 {lane}") for lane in range(lanes)]
         if len(columns) == 2:
-            pairs = self._shuffle(*columns, kind, lanes, [i // 2 + i % 2 * lanes for i in range(2 * lanes)])
+            in_turn = [i // 2 + i % 2 * lanes for i in range(2 * lanes)]
+            pairs = self._shuffle(columns[0], columns[1], kind, lanes, in_turn)
             return [self._shuffle(pairs, "poison", kind, 2 * lanes, [2 * i, 2 * i + 1]) for i in range(lanes)]
         rows = self._transposed(columns, kind)
         return [
@@ -189,13 +190,13 @@ class Memory:
 
     def _transposed(self, vectors: list[str], kind: str) -> list[str]:
         """Four vectors, with each four by four block of them transposed."""
-        lanes = self.builder.lanes
+        lanes, (v0, v1, v2, v3) = self.builder.lanes, vectors
 
         def mixed(x: str, y: str, order: tuple[int, ...]) -> str:
             picks = [block + i % 4 + i // 4 * lanes for block in range(0, lanes, 4) for i in order]
             return self._shuffle(x, y, kind, lanes, picks)
 
-        halves = [(mixed(*vectors[:2], order), mixed(*vectors[2:], order)) for order in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        halves = [(mixed(v0, v1, order), mixed(v2, v3, order)) for order in ((0, 4, 1, 5), (2, 6, 3, 7))]
         return [mixed(x, y, order) for x, y in halves for order in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
     def _joined(self, vectors: list[str], kind: str, length: int) -> str:

@@ -42,7 +42,7 @@ def _inline(closed: Any, inputs: Sequence[Value], operations: list[Operation]) -
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], inputs, strict=True))
 
     def read(atom: Any) -> Value:
-        return _constant(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+        return _constant(atom.val, _value(atom.aval).dtype) if isinstance(atom, core.Literal) else values[atom]
 
     for equation in jaxpr.eqns:
         try:

@@ -1,16 +1,18 @@
 """Each rule against XLA."""
 
+import functools
 import itertools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.special
 from jax import lax
 
 from jaxrl_tabular.compiler.program import Unsupported
 from jaxrl_tabular.core.keys import QUICK
-from tests.compiler.harness import assert_means_what_jax_means, awkward, traced
+from tests.compiler.harness import assert_means_what_jax_means, awkward, in_lanes, traced
 
 pytestmark = pytest.mark.oldest
 WHOLE, REAL = ("int8", "uint8", "int32", "uint32", "int64"), ("float32", "float64")
@@ -116,6 +118,41 @@ ARRAY_CODE = {
 }
 
 
+CORNERS = {
+    "empty arrays": lambda x, i: (
+        jnp.sort(x[:0]),
+        jnp.argsort(x[:, :0]),
+        x[:, :0].cumsum(1),
+        x[:0].T @ x[:0],
+        lax.scatter_add(x[0, :0], i[None, None], x[0, :1], lax.ScatterDimensionNumbers((), (0,), (0,))),
+        lax.scan(lambda total, row: (total + row, total), x[0], x[:0], unroll=2),
+    ),
+    "a broadcast that transposes": lambda x, i: lax.broadcast_in_dim(x, (3, 1, 4), (2, 0)),
+    "more rows than the index type counts": lambda x, i: jax.vmap(lax.dynamic_update_slice, (0, None, 0))(
+        jnp.zeros((300, 3)), x[0, :1], [(jnp.arange(300) + i).astype("uint8") % 3]
+    ),
+    "fills": lambda x, i: (
+        1 / x.at[i].get(mode="fill", fill_value=-0.0),
+        jax.random.key_data(jnp.take(jax.random.split(jax.random.key(i)), i[None])),
+    ),
+    "a choice by platform": lambda x, i: lax.platform_dependent(x, tpu=jnp.sign, default=jnp.abs),
+    "library code": lambda x, i: (
+        jnp.sinc(x),
+        jnp.polyval(x[0], x),
+        jax.scipy.special.ndtri(x / 6),
+        jax.scipy.special.gamma(x / 2 + 0.1),
+        jax.grad(lambda x: jnp.tanh(x / 4).sum())(x),
+    ),
+    "a long chain": lambda x, i: functools.reduce(lambda y, _: lax.neg(y), range(1200), jnp.tile(x, (20, 1))),
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_a_corner_of_jax(name, random):
+    x, i = np.float32(random.integers(-20, 20, (4, 4, 3)) / 4), np.int32([1, -1, 5, -7])
+    assert_means_what_jax_means(CORNERS[name], x, i, widths=(1, 4), rtol=1e-4, atol=1e-6)
+
+
 def tame(x):
     return jnp.where(abs(x) < 100, x, 0)
 
@@ -130,7 +167,7 @@ def test_array_code_with_any_index(name, shape, random):
 
 
 UNARY = ["exp", "exp2", "expm1", "log", "log1p", "logistic", "tanh", "rsqrt", "cbrt", "sin", "cos", "tan", "atan"]
-UNARY += ["asin", "acos", "sinh", "cosh", "atanh", "erf", "erfc", "erf_inv", "lgamma"]
+UNARY += ["asin", "acos", "sinh", "cosh", "atanh", "erf", "erfc", "erf_inv", "asinh", "acosh"]
 
 
 @pytest.mark.parametrize("dtype", REAL)
@@ -152,6 +189,17 @@ def test_elementary_functions(dtype, random):
         assert_means_what_jax_means(everything, x, y, widths=(1, 8), rtol=tolerance, atol=np.finfo(dtype).tiny)
 
 
+@pytest.mark.parametrize("dtype", REAL)
+def test_gamma_functions(dtype, random):
+    """Against SciPy, since older versions of JAX are less accurate here."""
+    odd = [0.0, 1.0, -1.0, 2.0, -3.0, 0.5, np.inf, np.nan]
+    x = np.hstack([odd, random.normal(size=504) * 10.0 ** random.uniform(-4, 1.2, 504)]).astype(dtype)
+    with jax.enable_x64():
+        found = in_lanes(traced(lambda x: (lax.lgamma(x), lax.digamma(x)), x), (x,), 8)
+    wanted = [function(np.float64(x)) for function in (scipy.special.gammaln, scipy.special.digamma)]
+    np.testing.assert_allclose(found, wanted, rtol=np.finfo(dtype).eps if dtype == "float32" else 1e-12)
+
+
 @pytest.mark.parametrize("impl", ["threefry2x32", QUICK], ids=str)
 def test_jax_random(impl, random):
     def draws(words):
@@ -168,7 +216,8 @@ def test_jax_random(impl, random):
             jax.random.permutation(keys[5], 20),
             jax.random.dirichlet(keys[6], weights / 2),
             jax.vmap(jax.random.bernoulli)(keys),
-            jax.random.poisson(keys[7], weights * 4) if impl != QUICK else 0,
+            # Apart, since JAX gives the small rates of a mixed call a stand-in at which rounding decides the draws.
+            [jax.random.poisson(keys[7], rates) for rates in (weights, 8 + 4 * weights) if impl != QUICK],
         )
 
     assert_means_what_jax_means(draws, random.integers(2**32, size=(16, 2), dtype="u4"), widths=(1, 4), rtol=1e-4)

@@ -1,5 +1,6 @@
 """Random programs against XLA, and what the compiler promises beyond JAX's meaning."""
 
+import functools
 import hashlib
 import re
 
@@ -12,6 +13,7 @@ from jax import lax
 from jaxrl_tabular.compiler import cpu, elementary, ptx
 from jaxrl_tabular.compiler.kernel import Function, Kernel
 from jaxrl_tabular.compiler.lanes import count_lanes, fetch_and_add, when
+from jaxrl_tabular.compiler.program import Unsupported
 from tests.compiler.harness import assert_means_what_jax_means, awkward, in_lanes, traced
 
 pytestmark = pytest.mark.oldest
@@ -84,6 +86,81 @@ def test_a_random_program_means_what_jax_means_at_each_width(seed):
     )
 
 
+def update_fields(random, when, tables, places):
+    """Reads, writes and fills of five tables, mostly at one place, and some only in some lanes."""
+    for _ in range(12):
+        (x, y), kind, fills = random.integers(5, size=2), random.random(), random.random() < 0.1
+        i, j = (places[k] for k in random.choice(3, 2, p=[0.7, 0.2, 0.1]))
+
+        def write(tables, x=x, y=y, i=i, j=j, fills=fills):
+            new = jnp.full_like(tables[x], j) if fills else tables[x].at[i].set(tables[y][j] + 1, mode="clip")
+            return [new if k == x else table for k, table in enumerate(tables)]
+
+        tables = write(tables) if kind < 0.7 else when(j % 2 == 0, write, tables, lane_by_lane=kind > 0.9)
+    return tables
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tables_that_are_stored_as_records_are_updated_in_place(seed):
+    def function(when, tables, places):
+        return update_fields(np.random.default_rng(seed), when, tables, places), places
+
+    def in_python(condition, write, tables, lane_by_lane):
+        return write(tables) if condition else tables
+
+    random = np.random.default_rng(seed)
+    state = [*random.integers(99, size=(5, 8, 40), dtype="i4")], [*random.integers(-1, 3, (3, 8), dtype="i4")]
+    cases = [jax.tree.map(lambda x, k=k: jnp.asarray(x[k]), state) for k in range(8)]
+    expected = [jax.tree.leaves(function(in_python, *case)) for case in cases]
+    program = Function.of(lambda _, __, state: ((), function(when, *state)), (), (), cases[0])
+    records = [[0, 1, 2, 3, 4]] if seed % 2 else [[0, 1], [2, 3, 4]]
+    for lanes, near in [(1, None), (1, 0), (8, None)]:
+        compiled = cpu.Compiled(Kernel(program, lanes, near, [*records, [5], [6], [7]]))
+        arenas = cpu.zeros((8, compiled.kernel.stride), np.dtype(np.uint8))
+        views = compiled.kernel.state_in(arenas)
+        for view, x in zip(views, jax.tree.leaves(state), strict=True):
+            view[:] = x
+        for first in range(0, 8, lanes):
+            compiled.call(*compiled.pointers(arenas[first:], []))
+        for view, wanted in zip(views, zip(*expected, strict=True), strict=True):
+            np.testing.assert_array_equal(view, wanted)
+
+
+@pytest.mark.parametrize("shape", [(2, 33), (2, 128), (9, 120)], ids=str)
+def test_sums_round_alike_in_registers_and_in_loops(shape):
+    x = np.random.default_rng(0).uniform(0.5, 1.5, (4, *shape)).astype(np.float32)
+    assert_means_what_jax_means(lambda x: (x.sum(1), x @ x[0], x[0].prod()), x, widths=(1, 4), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[0, :100] @ x[:100, :120],
+        lambda x: jnp.exp(x[:32, :128]).sum(1),
+        lambda x: functools.reduce(lambda y, _: jnp.concatenate([y[1:], y[:1]]), range(12), x),
+    ],
+    ids=["a row times a table", "many short sums", "a window that slides again and again"],
+)
+def test_the_text_stays_short(function):
+    kernel = Kernel(traced(function, np.ones((1, 200, 200), np.float32)), 4)
+    assert kernel.text("{}", "", "").count("\n") < 5000
+
+
+def test_a_column_that_is_spread_over_long_rows_is_worked_out_once():
+    table = jax.ShapeDtypeStruct((200, 200), np.float32)
+    function = Function.of(lambda x, _, __: ((), x - x.max(1, keepdims=True)), table, (), table)
+    assert Kernel(function, 1).stride >= 4 * (table.size + 200)
+
+
+@pytest.mark.parametrize("change", [lambda x: jnp.tile(x, 2), lambda x: x.astype(np.int8)], ids=["shape", "type"])
+def test_a_state_that_would_not_fit_its_place_is_refused(change):
+    state = np.zeros(50, np.float32)
+    with pytest.raises(Unsupported, match="shape or type"):
+        Function.of(lambda _, __, x: ((), change(x)), (), (), state)
+    with pytest.raises(Unsupported, match="shape or type"):
+        Function.of(lambda _, __, x: ((), when(x[0] > 0, change, x)), (), (), state)
+
+
 def in_place(update):
     """The kernel of a loop over a table in the lane's state."""
     table = jax.ShapeDtypeStruct((100, 4), np.float32)
@@ -123,7 +200,7 @@ def test_lanes_share_counters_and_outputs(lane_by_lane):
 
 
 def mathematics(x):
-    functions = [getattr(lax, name) for name in sorted(elementary.FUNCTIONS.keys() - {"log2", "threefry2x32"})]
+    functions = [getattr(lax, name) for name in sorted(elementary.FUNCTIONS.keys() - {"log2", "sinpi", "threefry2x32"})]
     binary = (lax.pow, lax.atan2, lax.rem, lax.nextafter)
     row = x * jnp.arange(100.0) + 0.1
     return [f(x, 1 - x) if f in binary else f(x) for f in functions], row @ row, row.sum(), x * x + x, x * 1e-38
@@ -135,7 +212,7 @@ NUMBERS = np.arange(1, 17, dtype=np.float32) / 17
 def test_the_bits_are_the_recorded_ones():
     found = in_lanes(traced(mathematics, NUMBERS), (NUMBERS,), 4)
     np.testing.assert_array_equal(found[-2:], [NUMBERS * NUMBERS + NUMBERS, NUMBERS * np.float32(1e-38)])
-    assert hashlib.sha256(np.array(found).tobytes()).hexdigest()[:16] == "7b336290d130d9f0"
+    assert hashlib.sha256(np.array(found).tobytes()).hexdigest()[:16] == "f2a620c748333f73"
 
 
 @pytest.mark.parametrize(
