@@ -1,12 +1,16 @@
-"""Time jaxrl_tabular on a GPU: against the usual vmap(scan), against CUDA C, and against its own CPU path.
+"""Test jaxrl_tabular on a GPU, and time it: against the usual vmap(scan), against CUDA C, and against its own CPU path.
 
-Exits with 1 if a target is missed or the curves disagree. The rows against CUDA C need CuPy.
+Exits with 1 if a test fails, a target is missed or the curves disagree. The rows against CUDA C need CuPy.
 """
 
 import argparse
 import functools
+import os
 import platform
+import subprocess
+import sys
 import traceback
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -113,6 +117,14 @@ TABLES = {
     "cuda": ("CUDA C", Q_LEARNING, against_cuda),
     "cpu": ("our CPU path", SHAPES, against_cpu),
 }
+PARTS = ["tests", *TABLES]
+
+
+def tests_pass():
+    """In processes that share the GPU, and so before this one has taken its memory."""
+    command = [sys.executable, "-m", "pytest", "-q", "--maxprocesses", "8", "tests/test_gpu.py"]
+    settings = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    return subprocess.run(command, cwd=Path(__file__).parents[1], env=settings, check=False).returncode == 0
 
 
 def run_row(report, peer_name, work, sides, has_target):
@@ -130,19 +142,21 @@ def run_row(report, peer_name, work, sides, has_target):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES), help="only these tables")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="only these parts")
     parser.add_argument("--rows", nargs="+", default=[""], metavar="TEXT", help="only rows with one of these texts")
     parser.add_argument("--repeats", type=int, default=1, help="timed calls of each side")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the steps of each run")
     parser.add_argument("--dry-run", action="store_true", help="tiny sweeps and no targets, to try the benchmark")
     options = parser.parse_args()
+    if "tests" in options.only and not tests_pass():
+        sys.exit("The tests failed.")
     on_gpu = jax.default_backend() == "gpu"
     if not on_gpu and not options.dry_run:
         parser.error("JAX has no GPU here. --dry-run tries the benchmark on a CPU.")
 
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, Python {platform.python_version()}")
     report = Report(options.repeats)
-    for table in options.only:
+    for table in (name for name in options.only if name in TABLES):
         peer_name, rows, sides = TABLES[table]
         if table == "cuda" and not on_gpu:
             continue

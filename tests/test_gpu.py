@@ -115,3 +115,27 @@ def test_a_faulty_kernel_is_not_used(fault, monkeypatch):
 def test_a_sweep_goes_where_it_is_faster(agent, seeds, steps, expected):
     with on("gpu"):
         assert expected in jt.explain(ENV, agent, seeds=seeds, steps=steps).reason
+
+
+class Unstable(jt.QLearning):
+    def update(self, q, t, last, rng):
+        rng, bits = rng.bits()
+        return super().update(q.at[0, 0].add(jnp.where(bits % 300 == 0, np.nan, 0)), t, last, rng)
+
+
+@pytest.mark.filterwarnings("ignore:.*non-finite")
+@pytest.mark.parametrize("length", [{"episodes": 30}, {"steps": 100}])
+def test_summaries_are_added_up_on_the_device_to_the_same_bits(length, monkeypatch):
+    options, fetched = {"seeds": 333, "per_seed": False, "record": ["q"], "grid": {"alpha": [0.1, 0.5]}} | length, []
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jt.sweep(ENV, Unstable(), **options)
+    assert 0 < expected["diverged"].min() < 333
+    monkeypatch.setattr(gpu, "_WORTH_SUMMING", 0)
+    monkeypatch.setattr(gpu, "_MOST_ROWS", 250)
+    with on("gpu") as device, jax.default_device(device):
+        from jaxrl_tabular.engine.backends.resident import ResidentRows
+
+        copy = ResidentRows.copy
+        monkeypatch.setattr(ResidentRows, "copy", lambda self: fetched.append(len(self)) or copy(self))
+        assert jt.sweep(ENV, Unstable(), workers=1, **options).equals(expected)
+    assert set(fetched) == {1}

@@ -57,7 +57,7 @@ class Agent(Pytree, abc.ABC):
         counts_updates: whether step sizes that go by visit are left for the agent to work out.
         samples_every_pair: whether an episode is one step from each state and action, in place of a trajectory.
         update_learns: whether `update` changes an estimate, and so earns a row in a replay.
-        drain_only_tidies: whether `drain` changes nothing that it acts on, so that the next action may be chosen first.
+        drain_only_tidies: whether `drain` changes nothing that it acts on, and so earns no row in a replay.
     """
 
     objective: ClassVar[str] = "discounted"

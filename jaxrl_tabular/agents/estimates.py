@@ -9,7 +9,7 @@ from jax import Array
 from jaxrl_tabular import updates
 from jaxrl_tabular.agents.agent import Agent
 from jaxrl_tabular.core.precision import Count, one_more
-from jaxrl_tabular.core.tables import read, within, write
+from jaxrl_tabular.core.tables import read, write
 from jaxrl_tabular.schedules import Schedule
 from jaxrl_tabular.updates import SampleAverage
 
@@ -36,7 +36,6 @@ class Estimates(NamedTuple):
 
     def learn(self, entry: tuple[Array, ...], target: Array, alpha: Any, weight: Any = 1.0) -> "Estimates":
         """Move `entry` toward `target`. `weight` scales a step size; a sample average takes none."""
-        entry = tuple(map(within, self.table.shape, entry))
         if alpha is None:
             return Estimates(*updates.sample_average(SampleAverage(*self), entry, target))
         counts = self.counts

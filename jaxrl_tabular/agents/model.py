@@ -54,8 +54,6 @@ class Belief(NamedTuple):
 class Model:
     """For each state and action, a linked list of the outcomes seen. They are numbered from 1.
 
-    Each field has its own table: XLA compiles packed rows into slower code.
-
     Attributes:
         newest: `[S, A]`, the head of each list.
         switches: `[S, A]`, how often a result differed from the one before.

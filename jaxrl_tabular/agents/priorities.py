@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxrl_tabular.core.tables import apply_if, larger, largest, read, within, write
+from jaxrl_tabular.core.tables import larger, largest, read, write
 from jaxrl_tabular.policies import greedy_action
 
 
@@ -17,7 +17,7 @@ class Priorities(NamedTuple):
     Attributes:
         pairs: `[S, A]`, where 0 means not queued.
         tree: node i holds the larger of nodes 2i and 2i + 1. The second half holds each state's highest priority.
-        first: the lowest pair of the highest priority. Finding it early lets the search overlap with other work.
+        first: the lowest pair of the highest priority.
     """
 
     pairs: Array
@@ -39,24 +39,22 @@ class Priorities(NamedTuple):
     def with_priority(self, state: Array, action: Array, priority: Array) -> "Priorities":
         """`priority` raises the pair's, or is 0 to take the first pair out."""
         row = jnp.where(np.arange(self.pairs.shape[1], dtype=np.int32) == action, priority, read(self.pairs, state))
-        leaf = within(len(self.pairs), state) + (1 << self._height)
+        leaf = state + (1 << self._height)
         path, maxima, tree = [leaf >> level for level in range(self._height + 1)], [largest(row)], self.tree
         for node in path[:-1]:
             maxima.append(larger(maxima[-1], read(tree, node ^ 1)))
         # The lower pair wins a tie, which 1 more in the last bit turns into a lead.
         wins_ties = (state - self.first[0]) * len(row) < self.first[1] - action
         leads = jnp.where(wins_ties, _bits(priority) + 1, _bits(priority)) > _bits(self.highest)
-        # After taking the first out, the search for the next gets the root, node 1, in place of a state.
         leader = jnp.where(leads, state, self.first[0]), jnp.where(leads, action, self.first[1])
         taken = _bits(priority) == 0
-        outset = jnp.where(taken, 1, leader[0]), leader[1]
         for node, maximum in zip(path, maxima, strict=True):
             tree = write(tree, (node,), maximum)
         changed = self._replace(pairs=write(self.pairs, (state, action), priority), tree=tree)
-        return changed._replace(first=apply_if(taken, lambda root: changed._first_below(root[0]), outset))
+        return changed._replace(first=lax.cond(taken, changed._first, lambda: leader))
 
-    def _first_below(self, node: Array) -> tuple[Array, Array]:
-        node = node.astype(np.uint32)
+    def _first(self) -> tuple[Array, Array]:
+        node = jnp.ones((), np.uint32)
         for _ in range(self._height):
             node = 2 * node + (_bits(read(self.tree, 2 * node)) < _bits(self.highest)).astype(np.uint32)
         state = (node - (1 << self._height)).astype(np.int32)

@@ -15,7 +15,7 @@ from jaxrl_tabular.agents.priorities import Priorities
 from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.core.tables import Buffer, apply_if, largest, read, write
+from jaxrl_tabular.core.tables import Buffer, largest, read, write
 from jaxrl_tabular.core.transition import Transition
 
 
@@ -98,10 +98,10 @@ class PrioritizedSweeping(Modelling):
         learns, queue, suspect = self.drain_learns(state), state.queue, state.suspect
         pair = jnp.where(learns, queue.first[0], suspect.state), jnp.where(learns, queue.first[1], suspect.action)
 
-        def look_up(known: tuple[Any, ...]) -> tuple[Any, ...]:
-            return known[0], self._target(state, *known[0]), read(state.newest, known[0][0])
+        def look_up() -> tuple[Array, Array]:
+            return self._target(state, *pair), read(state.newest, pair[0])
 
-        _, target, number = apply_if(learns, look_up, (pair, jnp.zeros_like(state.priority), suspect.older))
+        target, number = lax.cond(learns, look_up, lambda: (jnp.zeros_like(state.priority), suspect.older))
         after = state._replace(
             estimates=state.estimates.learn(pair, target, self.alpha, learns.astype(target.dtype)),
             queue=queue.with_priority(*pair, state.priority),

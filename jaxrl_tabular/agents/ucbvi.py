@@ -15,7 +15,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.precision import one_more
 from jaxrl_tabular.core.pytree import field
 from jaxrl_tabular.core.random import Rng
-from jaxrl_tabular.core.tables import MAX_UNROLLED, largest, read, total, write
+from jaxrl_tabular.core.tables import largest, read, total, write
 from jaxrl_tabular.core.transition import Transition
 from jaxrl_tabular.envs.env import Env
 from jaxrl_tabular.envs.garnets import Garnet
@@ -23,8 +23,6 @@ from jaxrl_tabular.envs.mdp import MDP
 from jaxrl_tabular.updates import SampleAverage
 
 MAX_ENTRIES = 10**8
-# Planning takes this many numbers at a time, which keeps its arrays small enough to compile into the loop.
-_BLOCK = 1024
 
 
 class Model(NamedTuple):
@@ -47,7 +45,7 @@ class Model(NamedTuple):
 
 
 class Planner(NamedTuple):
-    """`q` and `v` hold the stages end to end, and `v` a last one of zeros. `due` counts the blocks left to plan."""
+    """`q` and `v` have a table for each stage, and `v` a last one of zeros. `due` counts the stages left to plan."""
 
     q: Array
     v: Array
@@ -95,18 +93,17 @@ class UCBVI(Optimistic):
             allowed=jnp.ones(q[0].shape, bool) if spec.masked else None,
             gamma=jnp.zeros((), q.dtype),
         )
-        return Planner(q.ravel(), jnp.zeros((self._horizon + 1) * spec.num_states, q.dtype), model, zero, zero)
+        return Planner(q, jnp.zeros((self._horizon + 1, spec.num_states), q.dtype), model, zero, zero)
 
     def table(self, state: Planner) -> Array:
-        return state.q[: len(state.model.optimistic)].reshape(self._shape(state))
+        return state.q[0]
 
     def row(self, state: Planner, observation: Array, mask: Array) -> Array:
-        states, actions = self._shape(state)
-        return _part(state.q, (state.stage * states + observation) * actions, actions)
+        return read(state.q, state.stage, observation)
 
     def update(self, state: Planner, t: Transition, last: Array, rng: Rng) -> tuple[Rng, Planner]:
-        model, pair, dtype = state.model, t.state * self._shape(state)[1] + t.action, state.q.dtype
-        successors, counts = (_part(table, pair, 1)[:, 0] for table in (model.successors, model.counts))
+        model, pair, dtype = state.model, t.state * state.q.shape[2] + t.action, state.q.dtype
+        successors, counts = (_column(table, pair) for table in (model.successors, model.counts))
         seen, next_state = counts > 0, t.next_state.astype(np.uint32)
         known = seen & (successors == next_state)
         free = jnp.arange(len(seen), dtype=np.int32) == total(seen.astype(np.int32))
@@ -116,15 +113,15 @@ class UCBVI(Optimistic):
         visits, gamma = one_more(read(model.rewards.samples, pair)).astype(dtype), jnp.maximum(model.gamma, t.discount)
         rewards = updates.sample_average(model.rewards, (pair,), t.reward)
         model = Model(
-            successors=_put(model.successors, pair, successors[:, None]),
-            counts=_put(model.counts, pair, counts[:, None]),
-            weights=_put(model.weights, pair, gamma / visits * counts.astype(dtype)[:, None]),
+            successors=_with_column(model.successors, pair, successors),
+            counts=_with_column(model.counts, pair, counts),
+            weights=_with_column(model.weights, pair, gamma / visits * counts.astype(dtype)),
             rewards=rewards,
             optimistic=write(model.optimistic, (pair,), read(rewards.mean, pair) + self.width(visits)),
             allowed=None if model.allowed is None else write(model.allowed, (t.next_state,), t.next_mask),
             gamma=gamma,
         )
-        due = jnp.where(last, self._horizon * self._blocks(state)[0], state.due)
+        due = jnp.where(last, self._horizon, state.due)
         return rng, state._replace(model=model, stage=jnp.where(last, 0, state.stage + 1), due=due)
 
     def pending(self, state: Planner) -> Array:
@@ -134,50 +131,19 @@ class UCBVI(Optimistic):
         return state.due == 1
 
     def drain(self, state: Planner) -> Planner:
-        """Back up one block of states at one stage. The last block may overlap its neighbour, which changes nothing."""
-        model, due = state.model, state.due - 1
-        (states, actions), (blocks, size) = self._shape(state), self._blocks(state)
-        stage, block = lax.div(due, np.int32(blocks)), lax.rem(due, np.int32(blocks))
-        first = jnp.minimum(block * size, states - size)
-        here, pairs = stage * states + first, size * actions
-
-        def worth(slots: slice) -> Array:
-            successors, weights = (_part(x, first * actions, pairs, slots) for x in (model.successors, model.weights))
-            later = jnp.take(state.v, ((stage + 1) * states).astype(np.uint32) + successors, mode="clip")
-            return (weights * later).sum(axis=0)
-
-        slots = [slice(i, i + self._together) for i in range(0, self._successors, self._together)]
-        hope = sum(map(worth, slots), _part(model.optimistic, first * actions, pairs))
-        before = _part(state.q, here * actions, pairs)
-        q = _put(state.q, here * actions, lax.select(hope < before, hope, before))
-        allowed = None if model.allowed is None else lax.dynamic_slice_in_dim(model.allowed, first, size)
-        v = jax.vmap(largest)(_part(q, here * actions, pairs).reshape(size, actions), allowed)
+        """Back up one stage."""
+        model, stage = state.model, state.due - 1
+        later = jnp.take(read(state.v, stage + 1), model.successors, mode="clip")
+        hope = (model.optimistic + (model.weights * later).sum(axis=0)).reshape(state.q.shape[1:])
+        q = write(state.q, (stage,), jnp.minimum(hope, read(state.q, stage)))
+        v = jax.vmap(largest)(read(q, stage), model.allowed)
         # A terminal state allows no action, and an unused slot may name it.
-        v = v if allowed is None else jnp.where(v > -np.inf, v, 0)
-        return state._replace(q=q, v=_put(state.v, here, v), due=due)
-
-    @property
-    def _together(self) -> int:
-        """How many of a pair's successors one operation takes."""
-        return 1 if self._successors <= MAX_UNROLLED else self._successors
-
-    def _shape(self, state: Planner) -> tuple[int, int]:
-        states = len(state.v) // (self._horizon + 1)
-        return states, len(state.model.optimistic) // states
-
-    def _blocks(self, state: Planner) -> tuple[int, int]:
-        """How many blocks of states there are, and the states in each."""
-        states, actions = self._shape(state)
-        blocks = -(-states // max(_BLOCK // (actions * self._together), 1))
-        return blocks, -(-states // blocks)
+        return state._replace(q=q, v=write(state.v, (stage,), jnp.where(v > -np.inf, v, 0)), due=stage)
 
 
-def _part(table: Array, first: Array, size: int, rows: slice = slice(None)) -> Array:
-    """`table[rows, first : first + size]`, or the same of a flat one."""
-    taken = [range(len(table))[rows]] * (table.ndim - 1)
-    corner: list[Any] = [*(np.uint32(x.start) for x in taken), first.astype(np.uint32)]
-    return lax.dynamic_slice(table, corner, (*map(len, taken), size), allow_negative_indices=False)
+def _column(table: Array, pair: Array) -> Array:
+    return lax.dynamic_index_in_dim(table, pair, 1, keepdims=False, allow_negative_indices=False)
 
 
-def _put(table: Array, first: Array, part: Array) -> Array:
-    return lax.dynamic_update_slice_in_dim(table, part, first, table.ndim - 1, allow_negative_indices=False)
+def _with_column(table: Array, pair: Array, column: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(table, column, pair, 1, allow_negative_indices=False)

@@ -53,12 +53,15 @@ class Workspace:
 
     Args:
         shared: the shapes of the leaves of the kernel's inputs and outputs.
+        borrowed: the addresses of those that lie in another workspace, by their numbers.
     """
 
-    def __init__(self, compiled: Compiled, lanes: int, shared: Sequence[Any]) -> None:
+    def __init__(self, compiled: Compiled, lanes: int, shared: Sequence[Any], borrowed: Any = ()) -> None:
         kernel, self.compiled, self.lanes = compiled.kernel, compiled, lanes
         self.stream = _made_current(compiled.device).create_stream()
-        sizes = {"arenas": lanes * kernel.stride} | {i: shared[i].size * shared[i].dtype.itemsize for i in kernel.used}
+        sizes = {"arenas": lanes * kernel.stride} | {
+            i: shared[i].size * shared[i].dtype.itemsize * (i not in borrowed) for i in kernel.used
+        }
         sizes |= {f"constant {i}": array.nbytes for i, array in enumerate(kernel.constants)}
         ends = np.cumsum([size + -size % _ALIGNMENT for size in sizes.values()]).tolist()
         # JAX compiles a program for each size that it fills with zeros, so there are only a few sizes.
@@ -68,6 +71,7 @@ class Workspace:
         self.addresses = {
             name: self.memory.unsafe_buffer_pointer() + at for name, at in zip(sizes, [0, *ends], strict=False)
         }
+        self.addresses.update(borrowed)
         for i, array in enumerate(kernel.constants):
             self.write(f"constant {i}", array)
 
@@ -76,10 +80,10 @@ class Workspace:
         if name in self.addresses and (array := np.asarray(array, order="C")).nbytes:
             self._copy(array.ctypes.data, self.addresses[name], array.nbytes)
 
-    def read(self, name: Any, array: np.ndarray) -> np.ndarray:
-        """Fill a contiguous `array` from there."""
+    def read(self, name: Any, array: np.ndarray, first: int = 0) -> np.ndarray:
+        """Fill a contiguous `array` from there, beginning with the row `first`."""
         if array.nbytes:
-            self._copy(self.addresses[name], array.ctypes.data, array.nbytes)
+            self._copy(self.addresses[name] + first * array[0].nbytes, array.ctypes.data, array.nbytes)
         return array
 
     def launch(self) -> None:

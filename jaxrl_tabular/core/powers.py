@@ -1,27 +1,21 @@
 """Powers of two and their logarithms, for schedules and softmax.
 
-XLA's own look after every special case, and so cost more than a whole learning step. In float32 these take a third
-of the instructions, and are right to within 3e-7.
+The general functions look after every special case, and so cost more than a whole learning step. In float32 these take
+half the instructions, and are right to within 3e-7.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from numpy.polynomial import Chebyshev, Polynomial
 
-
-def _fitted(function: Callable[[Any], Any], degree: int, low: float, high: float) -> np.ndarray:
-    """The coefficients of `function(x) / x`, lowest first."""
-    fit = Chebyshev.interpolate(lambda x: function(x) / x, degree, [low, high])
-    return fit.convert(kind=Polynomial).coef.astype(np.float32)
-
-
-_EXP2 = _fitted(lambda x: 2**x - 1, 5, 0, 1)
-_LOG2 = _fitted(lambda x: np.log2(1 + x), 7, 0.5**0.5 - 1, 2**0.5 - 1)
+# Chebyshev interpolants, from the lowest power up: of (2ˣ − 1) / x on [0, 1], and of log₂(1 + x) / x on [√½ − 1, √2 − 1].
+_EXP2 = np.array([0.6931472, 0.24022721, 0.055496022, 0.0096521955, 0.0012692166, 0.00020817915], np.float32)
+_LOG2 = np.array(
+    [1.442695, -0.72135293, 0.4809167, -0.36022517, 0.28728887, -0.24927182, 0.23265257, -0.14275974], np.float32
+)
 
 
 def _polynomial(coefficients: Any, x: Array) -> Array:

@@ -95,9 +95,7 @@ def again(bits: Array) -> Array:
 
 def chance(bits: Array, probability: Array) -> Array:
     """True with `probability`, to within 2⁻³¹; never at 0 and always at 1."""
-    # The sign of a difference, because LLVM would fold the conversion's special cases into a comparison.
-    threshold = lax.convert_element_type(probability * 2.0**31, np.uint32)
-    return ((bits >> 1) - threshold).astype(np.int32) < 0
+    return (bits >> 1) < lax.convert_element_type(probability * 2.0**31, np.uint32)
 
 
 def below(bits: Array, count: ArrayLike, at_most: int) -> Array:
@@ -135,7 +133,9 @@ def _normal_pieces() -> np.ndarray:
     nodes = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2
     octave, eighth = np.divmod(np.arange(31 * 8 + 1)[:, None], 8)
     tails = 2.0 ** (octave - 32) * (1 + (eighth + nodes) / 8)
-    return np.polyfit(nodes, -np.vectorize(statistics.NormalDist().inv_cdf)(tails).T, 3).T.astype(np.float32, order="C")
+    cubics = np.polyfit(nodes, -np.vectorize(statistics.NormalDist().inv_cdf)(tails).T, 3).T
+    # Their last digits depend on the machine's libraries, and must not reach a run.
+    return (np.rint(cubics * 2**24) / 2**24).astype(np.float32, order="C")
 
 
 def pick(bits: Array, eligible: Array) -> Array:

@@ -49,16 +49,8 @@ def write(table: Array, index: Sequence[ArrayLike], value: ArrayLike) -> Array:
     return lax.dynamic_update_slice(table, block, start, allow_negative_indices=False)
 
 
-def apply_if(condition: Array, function: Callable[[Any], Any], value: Any) -> Any:
-    """`function(value) if condition else value`. It is a loop, because `lax.cond` would copy the tables in reach.
-
-    What `function` does without using `value`, the compiler may do in either case.
-    """
-    return lax.while_loop(lambda c: c[0], lambda c: (~c[0], function(c[1])), (condition, value))[1]
-
-
 def within(size: int, index: ArrayLike) -> Array:
-    """An index that the compiler knows to be in range, so that it drops the checks from what is read with it."""
+    """`index`, or the last if it is out of range."""
     return jnp.minimum(jnp.asarray(index).astype(np.uint32), size - 1).astype(np.int32)
 
 

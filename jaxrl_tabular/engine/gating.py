@@ -1,4 +1,4 @@
-"""`if` without a branch. `lax.cond` and `jnp.where` would touch whole tables; this touches what is written."""
+"""`if` for XLA. `lax.cond` and `jnp.where` would touch whole tables; these touch only what is written."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -64,3 +64,8 @@ def _can_gate(equation: Equation | None) -> bool:
         indexed = equation.params["dimension_numbers"].scatter_dims_to_operand_dims
         return bool(indexed) and equation.params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
     return equation.primitive.name == "dynamic_update_slice"
+
+
+def apply_if(condition: Array, function: Callable[[State], State], state: State) -> State:
+    """`function(state) if condition else state`, with a branch. It is a loop, because XLA copies tables for `cond`."""
+    return lax.while_loop(lambda c: c[0], lambda c: (~c[0], function(c[1])), (condition, state))[1]

@@ -17,12 +17,11 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from jaxrl_tabular.core.machine import cores
-from jaxrl_tabular.core.tables import apply_if
 from jaxrl_tabular.engine import host, loops
 from jaxrl_tabular.engine.backends.batcher import Chunk
 from jaxrl_tabular.engine.backends.placing import Placement, Resources, own_settings, place
 from jaxrl_tabular.engine.backlog import Backlog
-from jaxrl_tabular.engine.gating import gate
+from jaxrl_tabular.engine.gating import apply_if, gate
 from jaxrl_tabular.engine.job import Job, blank
 from jaxrl_tabular.engine.state import MANY
 

@@ -35,6 +35,7 @@ class Work(NamedTuple):
         collect: receives finished runs' numbers and their results, which are valid only during the call.
         begun: the states that some runs go on from.
         pause: if given, receives the states of the runs in progress from time to time, and when work is stopped.
+        summarizes: whether `collect` also takes results as `ResidentRows`.
     """
 
     jobs: Sequence[Job]
@@ -43,6 +44,7 @@ class Work(NamedTuple):
     collect: Callable[[np.ndarray, dict[str, np.ndarray]], None]
     begun: Iterable[Paused] = ()
     pause: Callable[[Paused], None] | None = None
+    summarizes: bool = False
 
 
 def default_workers() -> int:
@@ -176,5 +178,6 @@ class Crew:
 
     def collect(self, batcher: Batcher, runs: np.ndarray, rows: np.ndarray | slice) -> None:
         if len(runs := runs[rows]):
-            results = jax.tree.map(lambda x: x[rows], batcher.results())
+            results = batcher.results_to_summarize() if self.work.summarizes else batcher.results()
+            results = jax.tree.map(lambda x: x[rows], results)
             self.work.collect(runs, finishing.on_host(self.work.jobs, runs // len(self.work.seeds), results))

@@ -72,15 +72,23 @@ class Summary(NamedTuple):
         finite = ~rows["diverged"]
         sums = self.sums | {name: self.sums[name] + rows[name].sum() for name in HEALTH}
         for name in self.sums.keys() - set(HEALTH) if finite.any() else ():
-            values, origin = rows[name] if finite.all() else rows[name][finite], sums[name][0]
+            values, total = rows[name], sums[name].copy()
             if self.count == self.sums["diverged"]:
-                origin = np.where(np.isfinite(values[0]), values[0], 0).astype(np.float64)
-            # NumPy sums in order along any axis but the fastest.
-            terms = np.empty((1 + len(values), 2, *values.shape[1:]))
-            terms[0] = sums[name][1:]
-            np.square(np.subtract(values, origin, out=terms[1:, 0]), out=terms[1:, 1])
-            sums[name] = np.stack([origin, *terms.sum(axis=0)])
+                first = values[finite.argmax() :][:1].copy()[0]
+                total[0] = np.where(np.isfinite(first), first, 0)
+            if isinstance(values, np.ndarray):
+                sums[name] = _deviations_added(values if finite.all() else values[finite], total)
+            else:
+                sums[name] = values.deviations_added(total, finite)
         return Summary(self.count + len(finite), sums)
+
+
+def _deviations_added(values: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    # NumPy sums in order along any axis but the fastest.
+    terms = np.empty((1 + len(values), 2, *values.shape[1:]))
+    terms[0] = sums[1:]
+    np.square(np.subtract(values, sums[0], out=terms[1:, 0]), out=terms[1:, 1])
+    return np.stack([sums[0], *terms.sum(axis=0)])
 
 
 class OverSeeds:
@@ -121,8 +129,9 @@ class OverSeeds:
                     del self.early[job]
 
     def _add(self, job: int, first: int, rows: Rows) -> None:
-        # A few rows at a time stay in the cache.
-        most = max(1, 2**18 // memory.size(self.shapes))
+        # A few rows at a time stay in the cache. A GPU takes all at once.
+        on_host = all(isinstance(x, np.ndarray) for x in rows.values())
+        most = max(1, 2**18 // memory.size(self.shapes)) if on_host else len(rows["diverged"])
         for row in range(self.summaries[job].count - first, len(rows["diverged"]), most):
             self.summaries[job] = self.summaries[job].plus({name: x[row : row + most] for name, x in rows.items()})
 

@@ -67,9 +67,9 @@ def sweep(
         every: how many episodes or steps each point of a curve averages. By default one episode, or as few
             steps as give at most 1,000 points.
         dtype: of the tables and curves; float32 or float64.
-        strategy: `"scalar"`, the default on a CPU; `"vmap"`, the default on an accelerator; or `"plain"`, which
-            is `"scalar"` without any hint to the compiler, and far slower.
-        workers: the number of threads; by default one for each core, or for each accelerator.
+        strategy: `"scalar"`, our own kernels, which is the default on a CPU and an NVIDIA GPU; `"vmap"`, the default on
+            any other accelerator; or `"plain"`, one run after another in XLA, which is far slower.
+        workers: the number of threads; by default one for each core.
         store: a folder to save in as the sweep goes. The same call then resumes, and one with more seeds, grid
             values or agents computes only what is new.
         client: a Dask `distributed.Client`, whose workers do the runs.
@@ -109,7 +109,7 @@ def sweep(
         saver.admit(described)
         saver.identify(layout, jobs, numbers, compute)
         begun = saver.load(collector, machine, source() if client is None else surveyed[1])
-    work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver.pause if saver else None)
+    work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver and saver.pause, not per_seed)
     reused = total - sum(map(len, work.spans))
 
     with contextlib.ExitStack() as stack:

@@ -18,7 +18,7 @@ from jaxrl_tabular.core.precision import Sum
 from jaxrl_tabular.core.tables import Buffer, as_floats, read, write
 from jaxrl_tabular.core.transition import Transition
 
-# A trace `z` after a visit. A sum of two products would round by which one the compiler fuses with the addition.
+# A trace `z` after a visit.
 _AFTER_VISIT = {
     "accumulating": lambda z, alpha, one: z + alpha * one,
     "replacing": lambda z, alpha, one: alpha * one,

@@ -25,10 +25,7 @@ class Visited(NamedTuple):
     def visit(self, step: Transition, last: Array) -> tuple["Visited", Array]:
         """Also gives whether it is a repeat."""
         entry = step.entry(self.stamps)
-        stamp = read(self.stamps, *entry)
-        repeat = stamp == self.episode
-        # Writing what was read tells the compiler which comes first, so that it need not copy the table.
-        stamps = write(self.stamps, entry, jnp.where(repeat, stamp, self.episode))
+        repeat, stamps = read(self.stamps, *entry) == self.episode, write(self.stamps, entry, self.episode)
         return Visited(stamps, self.episode + last.astype(np.uint32)), repeat
 
 

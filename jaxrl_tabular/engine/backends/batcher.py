@@ -66,6 +66,10 @@ class Batcher(abc.ABC):
             self.budget = int(np.clip(self.budget * pace, 1, MOST_TURNS))
             yield progress
 
+    def results_to_summarize(self) -> dict[str, Any]:
+        """`results`, of which a back end may leave some where they are, as `ResidentRows`."""
+        return self.results()
+
     @abc.abstractmethod
     def begin(self, chunk: Chunk, begun: Run | None) -> None:
         """The first rows, up to `lanes` of them, may go on from states that `pause` gave."""

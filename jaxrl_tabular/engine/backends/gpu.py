@@ -15,12 +15,15 @@ from jaxrl_tabular.engine.backends import cpu, queue
 from jaxrl_tabular.engine.backends.batcher import Chunk
 from jaxrl_tabular.engine.backends.queue import Layout
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.plan import HEALTH
 
 if TYPE_CHECKING:
     from jaxrl_tabular.compiler import cuda
 
 # The most memory for the inputs and results of a chunk, and the most rows that the counter of progress can take.
 _MOST_BYTES, _MOST_ROWS = 2**30, 2**20
+# Fewer bytes of a result are quicker to fetch than to sum on the device.
+_WORTH_SUMMING = 2**24
 # The runs that a new kernel is tried on, and the turns that each takes.
 TRIAL_RUNS, _TRIAL_TURNS = 4, 2000
 
@@ -59,10 +62,26 @@ class OnGpu(cpu.QueueBatcher):
         self.workspace.write("arenas", arenas)
 
     def results(self) -> dict[str, Any]:
-        def fetched(name: int, like: Any) -> np.ndarray:
-            return self.workspace.read(name, np.empty((self.count, *like.shape[1:]), like.dtype))
+        return jax.tree.map(self._fetched, self.board.results, self.program.board.results)
 
-        return jax.tree.map(fetched, self.board.results, self.program.board.results)
+    def results_to_summarize(self) -> dict[str, Any]:
+        from jaxrl_tabular.engine.backends.resident import ResidentRows
+
+        job, found = self.program.orders.chunk.arrays, {}
+        if job.plan.reported is not None or (job.gauges and job.gauges.unfinished):
+            return self.results()  # They are not final until the host has been over them.
+        for name, like in self.program.board.results.items():
+            if (
+                name in HEALTH
+                or memory.size(like) * self.count < _WORTH_SUMMING * self.program.orders.chunk.keys.shape[0]
+            ):
+                found[name] = jax.tree.map(self._fetched, self.board.results[name], like)
+            else:
+                found[name] = ResidentRows(self.workspace, self.board.results[name], like, range(self.count))
+        return found
+
+    def _fetched(self, name: int, like: Any) -> np.ndarray:
+        return self.workspace.read(name, np.empty((self.count, *like.shape[1:]), like.dtype))
 
 
 def is_installed() -> bool:

@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_tabular.core.tables import apply_if
 from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
-from jaxrl_tabular.engine.gating import gate
+from jaxrl_tabular.engine.gating import apply_if, gate
 from jaxrl_tabular.engine.job import Job
 from jaxrl_tabular.engine.state import Run
 
