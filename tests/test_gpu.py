@@ -98,7 +98,7 @@ def test_a_faulty_kernel_is_not_used(fault, monkeypatch):
         return jax.tree.map(np.ones_like, results(self))
 
     monkeypatch.setattr(gpu.OnGpu, "results", faulty)
-    monkeypatch.setattr(placing, "_FAULTS", {})
+    monkeypatch.setattr(placing, "_AGREES", {})
     with pytest.warns(RuntimeWarning, match=f"runs on the CPU.*{fault}"):
         assert sweep_on("gpu").equals(sweep_on("cpu"))
 
@@ -106,7 +106,7 @@ def test_a_faulty_kernel_is_not_used(fault, monkeypatch):
 @pytest.mark.parametrize(
     ("agent", "seeds", "steps", "expected"),
     [
-        (jt.QLearning(), 10**6, 10**5, "one GPU kernel"),
+        (jt.QLearning(), 10**6, 10**4, "one GPU kernel"),
         (jt.QLearning(), 8, 10**7, "CPU is faster for so few"),
         (jt.QLearning(), 10**4, 10, "CPU is faster for so few"),
         (jt.ReplayQLearning(capacity=10**8), 10**6, 10**5, "too few of these runs fit"),

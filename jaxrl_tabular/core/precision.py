@@ -57,7 +57,10 @@ class Count(NamedTuple):
         return self.high.astype(dtype) * 2.0**32 + self.low.astype(dtype)
 
     def to_int64(self) -> Any:
-        return (self.high.astype(np.int64) << 32) | self.low.astype(np.int64)
+        count = self.high.astype(np.int64)
+        count <<= 32
+        count |= self.low
+        return count
 
 
 def one_more(count: Array) -> Array:

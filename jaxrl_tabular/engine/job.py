@@ -114,10 +114,13 @@ class Job(Pytree):
     def between_episodes(self, run: Run) -> Array:
         return run.time.age == 0
 
+    def reset(self, run: Run) -> Run:
+        experience, state = self.env.draw_start(run.experience, run.state)
+        return run._replace(experience=experience, state=state)
+
     def begin_episode(self, run: Run) -> Run:
         if self.starts is None:
-            experience, state = self.env.draw_start(run.experience, run.state)
-            return self.choose(run._replace(experience=experience, state=state))
+            return self.choose(self.reset(run))
         experience, for_state = run.experience.bits()
         experience, for_action = experience.bits()
         number = tables.read(self.starts, random.below(for_state, len(self.starts), len(self.starts)))

@@ -89,7 +89,7 @@ class Crew:
     """Threads that do some work, from when the `with` block is entered until it is left. They share out the devices."""
 
     def __init__(self, work: Work, workers: int) -> None:
-        self.work, self.workers, self.resources = work, workers, Resources.here(workers)
+        self.work, self.workers, self.resources = work, workers, Resources.here(workers, work.summarizes)
         self.groups = [Group(work.jobs, work.seeds, x) for x in alike(work.jobs, work.spans, len(work.seeds))]
         self.shelf, self.done = Shelf(work.begun), [0.0] * workers
         self.lock, self.compiling, self.stop = threading.Lock(), threading.Lock(), threading.Event()

@@ -31,9 +31,10 @@ class PerSeed:
         return seeds * (memory.size(shapes) + 2)
 
     def collect(self, runs: np.ndarray, results: Rows) -> None:
+        rows = slice(runs[0], runs[-1] + 1) if (np.diff(runs) == 1).all() else runs  # A slice is quicker.
         for name, kept in self.kept.items():
-            kept[runs] = results[name]
-        self.present[runs] = True
+            kept[rows] = results[name]
+        self.present[rows] = True
 
     def has(self, runs: np.ndarray) -> np.ndarray:
         return self.present[runs]

@@ -2,15 +2,14 @@
 
 import functools
 import importlib.util
-import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxrl_tabular.compiler.memory import WARP
-from jaxrl_tabular.engine import memory
+from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends import cpu, queue
 from jaxrl_tabular.engine.backends.batcher import Chunk
 from jaxrl_tabular.engine.backends.queue import Layout
@@ -20,8 +19,10 @@ from jaxrl_tabular.engine.plan import HEALTH
 if TYPE_CHECKING:
     from jaxrl_tabular.compiler import cuda
 
-# The most memory for the inputs and results of a chunk, and the most rows that the counter of progress can take.
-_MOST_BYTES, _MOST_ROWS = 2**30, 2**20
+# The most memory for the inputs and results of a chunk, and the most rows in one.
+_MOST_BYTES, _MOST_ROWS = 2**28, 2**18
+# More warps on a multiprocessor than this push each other's tables out of the cache.
+_WARPS_IN_CACHE, _MOST_FEEDERS = 10, 8
 # Fewer bytes of a result are quicker to fetch than to sum on the device.
 _WORTH_SUMMING = 2**24
 # The runs that a new kernel is tried on, and the turns that each takes.
@@ -38,9 +39,6 @@ class OnGpu(cpu.QueueBatcher):
         shared, structure = jax.tree.flatten((self.program.orders, self.program.board))
         self.orders, self.board = structure.unflatten(range(len(shared)))
         self.workspace, self.arrays = cuda.Workspace(compiled, lanes, shared), None
-
-    def share(self, waiting: int, workers: int, runs_per_second: float) -> int:
-        return min(self.capacity, max(self.lanes, -(-waiting // workers)))
 
     def load(self, chunk: Chunk) -> None:
         first = 1 if chunk.arrays is self.arrays else 0
@@ -89,7 +87,7 @@ def is_installed() -> bool:
 
 
 def layout_on_gpu(job: Job, varying: tuple[bool, ...], device_bytes: int) -> Layout:
-    rows = min(_MOST_BYTES, device_bytes // 8) // cpu.bytes_per_row(job, varying)
+    rows = min(_MOST_BYTES, device_bytes // (4 * _MOST_FEEDERS)) // cpu.bytes_per_row(job, varying)
     return Layout(job.signature(), varying, int(np.clip(rows, 1, _MOST_ROWS)), lockstep=True)
 
 
@@ -100,22 +98,32 @@ def learner_bytes(layout: Layout) -> int:
     return (size := cpu.kernel(layout, 1).bytes_before(after)) + -size % 64
 
 
-def plan_launch(layout: Layout, runs: int, device: Any) -> tuple["cuda.Compiled", int]:
-    """The kernel for so many runs on a device, and its lanes."""
+class Launch(NamedTuple):
+    """How a device does its runs.
+
+    Attributes:
+        feeders: the threads that launch the kernel, each with so many `lanes`. While one is busy on the host, the
+            others keep the device at work.
+    """
+
+    code: "cuda.Compiled"
+    lanes: int
+    feeders: int
+
+
+def plan_launch(layout: Layout, runs: int, device: Any, threads: int) -> Launch:
     from jaxrl_tabular.compiler import cuda
 
     (processors, shared_bytes), near = cuda.multiprocessors(device), learner_bytes(layout)
-    # Shared memory is the quickest, but it holds few tables, and so leaves few threads to hide each other's waits.
+    # Shared memory is the quickest, but it holds few tables, and so leaves few warps to hide each other's waits.
     warps = shared_bytes // (WARP * near)
-    if warps < 4 and warps * WARP * processors < runs:
+    if not warps or (warps == 1 and runs > WARP * processors and loops.traits(layout.signature).defers):
         near = 0
-    if "NEAR" in os.environ:
-        near = learner_bytes(layout) * int(os.environ["NEAR"])
     code = compiled(layout, near, device)
-    lanes = min(runs, layout.capacity, code.resident, memory.available(device) // (2 * code.kernel.stride))
-    if "WARPS" in os.environ:
-        lanes = min(lanes, int(os.environ["WARPS"]) * 32 * processors)
-    return code, max(lanes, 1)
+    lanes = min(runs, layout.capacity, code.resident if near else _WARPS_IN_CACHE * WARP * processors)
+    feeders = min(threads, _MOST_FEEDERS, -(-runs // lanes))
+    lanes = min(lanes if near else -(-lanes // feeders), memory.available(device) // (2 * feeders * code.kernel.stride))
+    return Launch(code, max(lanes, 1), feeders)
 
 
 @functools.lru_cache(256)

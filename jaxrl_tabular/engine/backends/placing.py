@@ -16,13 +16,14 @@ from jaxrl_tabular.engine.backends import cpu, gpu, queue, xla
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
 from jaxrl_tabular.engine.job import Job
 
-# A GPU's thread is some fifty times slower than a CPU's core, so it takes many runs for each core to make up for that.
-_RUNS_PER_CORE = 64
-# The steps for each core below which a CPU is done before a GPU has its kernel and its inputs.
-_STEPS_PER_CORE = 10**6
+# A GPU's thread is some fifty times slower than a CPU's core, so it takes that many runs for each core to catch up; and
+# several times as many if the threads have deferred work, at different times.
+_RUNS_PER_CORE, _DEFERRING = 56, 5
+# The steps for each core below which a CPU is done in about a tenth of a second.
+_STEPS_PER_CORE = 2 * 10**7
 _USUAL_EPISODE = 50
-# Why each kernel that has been tried on a device cannot be used there, or `None`.
-_FAULTS: dict[Any, str | None] = {}
+# Whether each kernel that has been tried on a device gave the CPU's bits.
+_AGREES: dict[Any, bool] = {}
 
 # Gives the first so many of the runs.
 Sample = Callable[[int], Chunk]
@@ -33,15 +34,17 @@ class Resources(NamedTuple):
 
     Attributes:
         devices: all of the default backend's, unless `jax.default_device` has `chosen` one.
+        in_order: whether a GPU should finish its chunks in order, so that they can be summed on it.
     """
 
     workers: int
     devices: list[Any]
     chosen: bool
+    in_order: bool = False
 
     @classmethod
-    def here(cls, workers: int) -> "Resources":
-        return cls(workers, default_devices(), jax.config.jax_default_device is not None)
+    def here(cls, workers: int, in_order: bool = False) -> "Resources":
+        return cls(workers, default_devices(), jax.config.jax_default_device is not None, in_order)
 
 
 class Placement(NamedTuple):
@@ -82,7 +85,7 @@ def place(job: Job, runs: int, resources: Resources, sample: Sample | None = Non
     Args:
         varying: marks the leaves of the job that the runs do not share; by default its single numbers.
     """
-    workers, devices, _ = resources
+    workers, devices = resources[:2]
     path, reason = job.plan.strategy, "it was asked for."
     varying = varying or single_numbers(job)
     if path == "scalar":
@@ -110,59 +113,56 @@ def _is_cpu(device: Any) -> bool:
 def _in_kernel(
     job: Job, varying: tuple[bool, ...], runs: int, resources: Resources, sample: Sample | None
 ) -> Placement:
-    reason, devices = "every operation of a step fits in one CPU kernel.", resources.devices[: resources.workers]
-    if not _is_cpu(devices[0]):
-        layout, share = gpu.layout_on_gpu(job, varying, memory.limit(devices[0])), -(-runs // len(devices))
-        objection = _against_gpu(job, layout, runs, resources)
-        if not objection and sample and (objection := _fault(layout, share, devices, sample)):
-            warnings.warn(f"This sweep runs on the CPU, because {objection}", RuntimeWarning, stacklevel=2)
-        if not objection:
-            reason = "every operation of a step fits in one GPU kernel."
-            return Placement("scalar", reason, devices, lambda x: gpu.OnGpu(layout, *gpu.plan_launch(layout, share, x)))
+    reason = "every operation of a step fits in one CPU kernel."
+    if not _is_cpu(device := resources.devices[0]):
+        layout = gpu.layout_on_gpu(job, varying, memory.limit(device))
+        if not (objection := _against_gpu(job, layout, runs, resources)):
+            try:
+                return _on_gpus(layout, runs, resources, sample)
+            except Exception as error:  # The errors of cuda.core have no base class of their own.
+                objection = f"the kernel failed there: {error}"
+                warnings.warn(
+                    f"This sweep runs on the CPU, not the GPU, because {objection}", RuntimeWarning, stacklevel=2
+                )
         reason += f" The GPU is not used, because {objection}"
     on_cpu = cpu.layout_on_cpu(job, varying)
-    queue.program_of(on_cpu)
     lanes = cpu.lanes_for(on_cpu, runs / resources.workers)
     return Placement("scalar", reason, [None] * resources.workers, lambda _: cpu.OnCpu(on_cpu, lanes))
 
 
 def _against_gpu(job: Job, layout: queue.Layout, runs: int, resources: Resources) -> str | None:
-    workers, (device, *_), chosen = resources
+    device, workers = resources.devices[0], resources.workers
     if not is_nvidia(device):
         return "it is not one of NVIDIA's."
     if not gpu.is_installed():
         return "cuda-core is missing: pip install 'jaxrl-tabular[cuda]'."
-    if chosen:
-        queue.program_of(layout)
+    if resources.chosen:
+        queue.program_of(layout)  # It raises if no kernel can hold the job.
         return None
-    steps = job.plan.length * (
-        1 if job.plan.unit == "step" else min(_USUAL_EPISODE, job.episode_limit or _USUAL_EPISODE)
-    )
-    if runs < _RUNS_PER_CORE * workers or runs * steps < _STEPS_PER_CORE * workers:
+    episode = min(_USUAL_EPISODE, job.episode_limit or _USUAL_EPISODE)
+    steps = runs * job.plan.length * (1 if job.plan.unit == "step" else episode)
+    fewest = workers * _RUNS_PER_CORE * (_DEFERRING if loops.traits(layout.signature).defers else 1)
+    if runs < fewest or steps < _STEPS_PER_CORE * workers:
         return "the CPU is faster for so few runs or steps."
     if not queue.program_of(layout).starts_runs:
         return "each run begins by calling Python."
-    if (kernel := cpu.kernel(layout, 1)).loops_over_arrays:
+    if (kernel := cpu.draft(layout)).loops_over_arrays:
         return "the CPU is faster for a step that goes over long rows."
-    if min(layout.capacity, memory.available(device) // (2 * kernel.stride)) < _RUNS_PER_CORE * workers:
+    if min(layout.capacity, memory.available(device) // (2 * kernel.stride)) < fewest:
         return "too few of these runs fit in its memory."
     return None
 
 
-def _fault(layout: queue.Layout, runs: int, devices: list[Any], sample: Sample) -> str | None:
-    """Each kernel is tried once on each device."""
-    for device in devices:
-        try:
-            if (code := gpu.plan_launch(layout, runs, device)[0]) not in _FAULTS:
-                _FAULTS[code] = (
-                    None
-                    if gpu.agrees_with_cpu(layout, code, sample(gpu.TRIAL_RUNS))
-                    else f"{device} gave other bits than it."
-                )
-        except Unsupported:
-            raise
-        except Exception as error:  # cuda.core's errors have no base class of their own.
-            return f"the kernel failed on {device}: {error}"
-        if _FAULTS[code]:
-            return _FAULTS[code]
-    return None
+def _on_gpus(layout: queue.Layout, runs: int, resources: Resources, sample: Sample | None) -> Placement:
+    """Each kernel is tried once on each device, before it is trusted."""
+    devices, launches = resources.devices[: resources.workers], {}
+    threads = 1 if resources.in_order else resources.workers // len(devices)
+    for device in devices if sample else ():
+        launch = launches[device] = gpu.plan_launch(layout, -(-runs // len(devices)), device, threads)
+        if sample and launch.code not in _AGREES:
+            _AGREES[launch.code] = gpu.agrees_with_cpu(layout, launch.code, sample(gpu.TRIAL_RUNS))
+        if not _AGREES[launch.code]:
+            raise ArithmeticError(f"{device} gave other bits than the CPU.")
+    feeders = [device for i in range(threads) for device, launch in launches.items() if i < launch.feeders]
+    reason = "every operation of a step fits in one GPU kernel."
+    return Placement("scalar", reason, feeders, lambda device: gpu.OnGpu(layout, *launches[device][:2]))

@@ -170,7 +170,27 @@ def _until_paused(job: Job, lockstep: bool, carry: loops.Carry) -> loops.Carry:
         run = job.settle(run if job.pending(run) is False else _drained(job, run))
         return loops.bookkeeping(job, run, when), budget - 1
 
+    if lockstep and job.pending(carry[0]) is False and not job.agent.acts_before_update and job.starts is None:
+        return when(goes_on(carry), functools.partial(_choosing_once, job, goes_on), carry)
     return lax.while_loop(goes_on, turn, carry)
+
+
+def _choosing_once(job: Job, goes_on: Callable[[loops.Carry], Array], carry: loops.Carry) -> loops.Carry:
+    """The same moves, with one choice of an action for the threads that begin an episode and for those that do not."""
+
+    def draw_unused_action(run: Run) -> Run:
+        return run._replace(experience=job.settle(run).experience)
+
+    def turn(state: tuple[loops.Carry, Array]) -> tuple[loops.Carry, Array]:
+        (run, budget), _ = state
+        run = job.take_step(run)
+        run = loops.bookkeeping(job, when(job.episode_over(run), draw_unused_action, run), when)
+        onward, between = goes_on((run, budget - 1)), job.between_episodes(run)
+        run = when(onward | ~between, job.choose, when(onward & between, job.reset, run))
+        return (run, budget - 1), onward
+
+    run = when(job.between_episodes(carry[0]), job.begin_episode, carry[0])
+    return lax.while_loop(lambda state: state[1], turn, ((run, carry[1]), jnp.bool_(True)))[0]
 
 
 def _when_seldom(condition: Array, move: Callable[[Run], Run], run: Run) -> Run:
