@@ -1,5 +1,6 @@
 """The finite Markov decision process."""
 
+import weakref
 from typing import Any, ClassVar, Self
 
 import jax
@@ -17,6 +18,9 @@ from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 from jaxrl_tabular.envs.names import Names, labels
 from jaxrl_tabular.envs.outcomes import Outcomes
 from jaxrl_tabular.envs.records import draw_outcome, records_of
+
+# Each cell of a grid asks again.
+_ABLE_TO_END: "weakref.WeakSet[MDP]" = weakref.WeakSet()
 
 
 class MDP(Env):
@@ -170,12 +174,20 @@ class MDP(Env):
     def check_length(self, unit: str) -> None:
         if unit != "episode" or self.time_limit is not None or checks.is_traced(self):
             return
+        if self in _ABLE_TO_END:
+            return
         traps = self.outcomes.traps(self.allowed)
+        if traps[self._start_state].all():
+            raise ValueError(
+                "This problem never ends. Give steps= or a time_limit, or mark its last states, with terminal= in "
+                "from_arrays."
+            )
         if traps.any() and (traps := traps & self.live).any():
             raise ValueError(
-                f"An episode that enters state {self._names.state(traps.argmax())} never leaves it and never ends. "
+                f"An episode that enters state {self._names.state(traps.argmax())} can never end. "
                 "Make it terminal, with terminal= in from_arrays, or give steps= or a time_limit."
             )
+        _ABLE_TO_END.add(self)
 
     def exploring_starts(self) -> np.ndarray:
         if checks.is_traced(self):

@@ -71,14 +71,21 @@ class Outcomes(NamedTuple):
         return np.repeat(np.arange(self.counts.size, dtype=np.int32), self.counts.ravel())
 
     def traps(self, allowed: np.ndarray) -> np.ndarray:
-        """`[S]`, true for the states that can be entered from another, and then neither left nor ended in."""
+        """`[S]`, true for the states from which no actions can ever end an episode."""
+        # A search back from the endings, in NumPy because SciPy's import would delay every first sweep.
         pair, size = self.pair, len(allowed)
         state, possible = pair // allowed.shape[1], (self.probability > 0) & allowed.ravel()[pair]
-        moves = possible & (self.next_state != state)
-        entered, escaped = np.zeros((2, size), bool)
-        entered[self.next_state[moves & ~self.terminated]] = True
-        escaped[state[moves | (possible & self.terminated)]] = True
-        return entered & ~escaped
+        onward = possible & ~self.terminated
+        sources = state[onward][np.argsort(self.next_state[onward])]
+        entries = np.bincount(self.next_state[onward], minlength=size)
+        last, trapped = np.cumsum(entries), np.ones(size, bool)
+        frontier = np.unique(state[possible & self.terminated])
+        while frontier.size:
+            trapped[frontier] = False
+            counts = entries[frontier]
+            before = sources[np.repeat(last[frontier] - np.cumsum(counts), counts) + np.arange(counts.sum())]
+            frontier = np.unique(before[trapped[before]])
+        return trapped
 
     def cleaned(self, allowed: np.ndarray, names: Names) -> "Outcomes":
         """Checked, without impossible outcomes, and with each pair's probabilities summing to one.

@@ -210,13 +210,6 @@ def test_gymnasium_makes_the_exported_env_from_its_spec():
         gymnasium.make(spec, render_mode="human")
 
 
-def test_a_trap_is_a_state_that_is_entered_and_neither_left_nor_ended_in():
-    stay, move, end = np.eye(4), np.eye(4)[[1, 2, 2, 3]], jt.envs.cliff_walking()
-    mdp = jt.from_arrays([stay, move], np.zeros(4))
-    assert mdp.outcomes.traps(mdp.allowed).tolist() == [False, False, True, False]
-    assert not end.outcomes.traps(end.allowed).any()
-
-
 def test_the_exported_env_adds_the_noise():
     env = jt.to_gymnasium(jt.MDP([[[(1.0, 0, 3.0, False, 2.0)]]]))
     env.reset(seed=0)
