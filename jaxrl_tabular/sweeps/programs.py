@@ -110,12 +110,23 @@ def _by_identity(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return remembering
 
 
-def _functions_in(description: Description) -> Iterator[Code]:
+def _code_in(description: Description) -> Iterator[Code]:
     if isinstance(description, dict):
         for part in description.values():
-            yield from _functions_in(part)
-    elif isinstance(description, Code) and not isinstance(description.source, type):
+            yield from _code_in(part)
+    elif isinstance(description, Code):
         yield description
+
+
+def _functions_in(description: Description) -> Iterator[Code]:
+    return (code for code in _code_in(description) if not isinstance(code.source, type))
+
+
+def with_unlabelled_code(jobs: dict[int, Job], configuration: dict[str, Any], describe: Describer) -> list[int]:
+    """The positions of those with code from a grid value that has no label, which no configuration describes."""
+    described = {id(code.source) for code in _code_in(configuration)}
+    unlabelled = _by_identity(lambda part: any(id(code.source) not in described for code in _code_in(describe(part))))
+    return [position for position, job in jobs.items() if unlabelled(job.env) or unlabelled(job.agent)]
 
 
 def _rounded(array: np.ndarray) -> np.ndarray:

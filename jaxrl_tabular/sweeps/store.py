@@ -23,7 +23,15 @@ from jaxrl_tabular.sweeps.conflicts import conflicts
 from jaxrl_tabular.sweeps.folder import Folder
 from jaxrl_tabular.sweeps.grid import Grid
 from jaxrl_tabular.sweeps.identity import Describer, digest
-from jaxrl_tabular.sweeps.programs import Check, Program, job_key, keys_without_fingerprints, matched, programs_of
+from jaxrl_tabular.sweeps.programs import (
+    Check,
+    Program,
+    job_key,
+    keys_without_fingerprints,
+    matched,
+    programs_of,
+    with_unlabelled_code,
+)
 from jaxrl_tabular.sweeps.provenance import Machine
 from jaxrl_tabular.sweeps.recomputing import reproduced
 from jaxrl_tabular.sweeps.revisions import is_revised, judged, revised_program
@@ -50,6 +58,8 @@ class Store:
         self.versions: list[dict[str, str]] = []
         self.new_programs: list[Program] = []
         self.registered = False
+        # The positions of jobs whose keys in the first release cannot be known.
+        self.untraceable: list[int] = []
 
     def _experiments(self) -> list[dict[str, Any]]:
         return [header for _, header, _ in self.folder.read("experiment")]
@@ -114,6 +124,8 @@ class Store:
         dtype = grid.request["plan"].dtype
         earlier = [keys_without_fingerprints(alone, self.configuration, x) for x in self._first_experiments()]
         self.first_keys |= {key: position for keys in earlier for position, key in keys.items()}
+        if earlier:
+            self.untraceable = with_unlabelled_code(alone, self.configuration, self.describe)
         # What the first release computed in float32 is no run of a job that computes in float64.
         earlier = [{i: key for i, key in keys.items() if alone[i].plan.dtype == dtype} for keys in earlier]
         programs, changed = matched(
@@ -183,6 +195,9 @@ class Store:
             else "a metric that they record may have another meaning in this release, as the changelog says"
             for job in jobs
         }
+        unowned = self.found_keys - self.positions.keys() - self.first_keys.keys()
+        if unowned and any(self.keys[position] not in self.found_keys for position in self.untraceable):
+            causes.add("the first release did not record which of your code a grid value without a label held")
         for cause in sorted(causes):
             message = f"Some runs in the store {self.folder.path} are computed anew: {cause}. The old files are kept."
             warnings.warn(message, RuntimeWarning, stacklevel=4)

@@ -91,6 +91,11 @@ def _stalling():
     }
 
 
+def _unlabelled():
+    grid = [{"alpha": 0.5}, {"alpha": optax.linear_schedule(0.5, 0.25, 4)}]
+    return {"env": _env(), "agents": jt.QLearning(), "grid": grid, "seeds": 3, "episodes": 4}
+
+
 class Plain(jt.Control):
     alpha: float = 0.3
 
@@ -104,4 +109,5 @@ MIGRATED = {
     "regret": _regret,
     "not-finite": _not_finite,
     "stalling": _stalling,
+    "unlabelled": _unlabelled,
 }

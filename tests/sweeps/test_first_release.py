@@ -78,3 +78,13 @@ def test_runs_that_stalled_in_float32_are_computed_anew(tmp_path):
     assert saved["q"].item() < 999
     np.testing.assert_allclose(found["q"], 1000, rtol=1e-5)
     assert jt.sweep(**call).equals(found)
+
+
+def test_a_cell_whose_function_had_no_label_is_computed_anew_and_says_so_once(tmp_path, computed):
+    call, saved = released("unlabelled", tmp_path)
+    with pytest.warns(RuntimeWarning, match="without a label"):
+        found = jt.sweep(**call)
+    assert sum(computed) == 3
+    assert_same(found.sel(config=0), saved.sel(config=0))
+    assert jt.sweep(**call)["episode_return"].equals(found["episode_return"])
+    assert sum(computed) == 3
