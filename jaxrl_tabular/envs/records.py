@@ -46,7 +46,8 @@ def records_of(lotteries: Lotteries, next_state: np.ndarray, terminated: np.ndar
 
 def draw_outcome(records: Any, lotteries: Lotteries, rng: Rng, pair: Array) -> tuple[Rng, Array, Array, Array]:
     """With the same draw as `lotteries` would make: the generator, the next state, the reward and the end flag."""
-    head, drawn = _head(lotteries.width), np.uint32(0)
+    head = _head(lotteries.width)
+    drawn: Any = np.uint32(0)
     if head:
         rng, bits = bits_unless(lotteries.idle, rng)
         thresholds = lax.dynamic_slice(records, (pair.astype(np.uint32), np.uint32(0)), (1, head))

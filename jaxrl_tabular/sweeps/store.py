@@ -197,7 +197,7 @@ class Store:
         }
         unowned = self.found_keys - self.positions.keys() - self.first_keys.keys()
         if unowned and any(self.keys[position] not in self.found_keys for position in self.untraceable):
-            causes.add("the first release did not record which of your code a grid value without a label held")
+            causes.add("the store does not say which of your code a grid value without a label held")
         for cause in sorted(causes):
             message = f"Some runs in the store {self.folder.path} are computed anew: {cause}. The old files are kept."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
