@@ -110,7 +110,7 @@ def test_the_memory_of_summaries_does_not_grow_with_the_seeds():
         tracemalloc.stop()
         return peak
 
-    peak(1)
+    peak(50_000)  # The first large sweep has costs that are paid once.
     assert peak(1_000_000) < 1.5 * peak(50_000)
 
 
