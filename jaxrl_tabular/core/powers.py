@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-# Chebyshev interpolants, from the lowest power up: of (2ˣ − 1) / x on [0, 1], and of log₂(1 + x) / x on [√½ − 1, √2 − 1].
+# Chebyshev interpolants, lowest power first: of (2ˣ − 1) / x on [0, 1], and of log₂(1 + x) / x on [√½ − 1, √2 − 1].
 _EXP2 = np.array([0.6931472, 0.24022721, 0.055496022, 0.0096521955, 0.0012692166, 0.00020817915], np.float32)
 _LOG2 = np.array(
     [1.442695, -0.72135293, 0.4809167, -0.36022517, 0.28728887, -0.24927182, 0.23265257, -0.14275974], np.float32

@@ -153,8 +153,8 @@ def _pick_among_many(bits: Array, eligible: Array) -> Array:
         return (flags.astype(np.uint32) << lax.iota(np.uint32, len(flags))).sum(dtype=np.uint32)
 
     whole = len(eligible) - len(eligible) % 32
-    words = [jax.vmap(packed)(eligible[:whole].reshape(-1, 32)), packed(eligible[whole:])[None]]
-    words = jnp.concatenate(words if whole < len(eligible) else words[:1])
+    parts = [jax.vmap(packed)(eligible[:whole].reshape(-1, 32)), packed(eligible[whole:])[None]]
+    words = jnp.concatenate(parts if whole < len(eligible) else parts[:1])
     counts = _running_totals(lax.population_count(words))
     rank = below(bits, counts[-1], len(eligible))
     index = _passed(counts, rank)

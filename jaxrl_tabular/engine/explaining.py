@@ -14,7 +14,7 @@ from jaxrl_tabular.envs.env import Env
 
 
 class Explanation(NamedTuple):
-    """`path` is `"scalar"`, a kernel for a CPU or an NVIDIA GPU; or `"vmap"` or `"plain"`, which leave the run to XLA."""
+    """`path` is `"scalar"`, a kernel for a CPU or an NVIDIA GPU; or `"vmap"` or `"plain"`, which run on XLA."""
 
     path: str
     reason: str

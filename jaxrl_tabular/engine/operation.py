@@ -34,7 +34,7 @@ _runs.multiple_results = True
 def as_one_operation(job: Job, key: Array) -> dict[str, Any]:
     """The results of one run."""
     results = _runs.bind(key, *jax.tree.leaves(job), signature=job.signature())
-    return jax.tree.structure(job.shapes().results).unflatten(results)
+    return jax.tree.unflatten(jax.tree.structure(job.shapes().results), results)
 
 
 def _batch_shape(key: Any, leaves: Any) -> tuple[int, ...]:

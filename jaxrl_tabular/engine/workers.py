@@ -156,7 +156,9 @@ class Crew:
             np.concatenate([x.runs for x in found]),
             map(np.concatenate, zip(*(x.state for x in found), strict=True)),
         )
-        return np.append(first, np.setdiff1d(runs, first)), jax.tree.structure(group.job.shapes().run).unflatten(state)
+        return np.append(first, np.setdiff1d(runs, first)), jax.tree.unflatten(
+            jax.tree.structure(group.job.shapes().run), state
+        )
 
     def work_through(self, group: Group, batcher: Batcher, runs: np.ndarray, worker: int) -> None:
         before, collected, paused_at = self.done[worker], np.zeros(len(runs), bool), time.monotonic()

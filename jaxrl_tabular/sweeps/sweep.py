@@ -109,7 +109,8 @@ def sweep(
         saver.admit(described)
         saver.identify(layout, jobs, numbers, compute)
         begun = saver.load(collector, machine, source() if client is None else surveyed[1])
-    work = Work(jobs, numbers, collector.missing(), collector.collect, begun, saver and saver.pause, not per_seed)
+    pause = saver.pause if saver else None
+    work = Work(jobs, numbers, collector.missing(), collector.collect, begun, pause, not per_seed)
     reused = total - sum(map(len, work.spans))
 
     with contextlib.ExitStack() as stack:

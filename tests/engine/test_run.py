@@ -143,11 +143,12 @@ def test_long_sums_of_rewards_stay_right_and_a_run_by_steps_has_no_cap():
     assert result["episodes"] == result["truncated_episodes"] == 0
 
 
-def test_an_episode_that_cannot_end_meets_the_safety_cap_and_says_so():
+def test_an_episode_that_does_not_end_meets_the_safety_cap_and_says_so():
+    stay_or_leave = jt.MDP([[[(1.0, 0, 1.0, False)], [(1.0, 0, 0.0, True)]]], gamma=0.5)
     with pytest.warns(RuntimeWarning, match="safety cap cut off 2 episodes"):
-        result = jt.run(loop(gamma=0.5), jt.MonteCarloControl(), KEY, episodes=2, record=["q"])
+        result = jt.run(stay_or_leave, jt.MonteCarloControl(policy=[0]), KEY, episodes=2, record=["q"])
     assert result["episode_length"].tolist() == [SAFETY_CAP] * 2
-    assert result["q"].item() == pytest.approx(2)
+    assert result["q"][0, 0].item() == pytest.approx(2)
 
 
 @pytest.mark.parametrize("strategy", ["scalar", "vmap"])

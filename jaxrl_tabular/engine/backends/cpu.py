@@ -26,7 +26,13 @@ _LONG_LOOP, _LONG_RUN = 2**9, 10**4
 
 
 class QueueBatcher(Batcher):
-    """What is the same on a CPU and a GPU. Subclasses say how to reach the kernel's memory."""
+    """What is the same on a CPU and a GPU. Subclasses say how to reach the kernel's memory.
+
+    Attributes:
+        arrays: those of the last chunk, which need not be loaded again.
+    """
+
+    arrays: Job | None = None
 
     def __init__(self, layout: Layout, kernel: Kernel, lanes: int) -> None:
         self.program, self.kernel, self.lanes = queue.program_of(layout), kernel, lanes
@@ -34,7 +40,7 @@ class QueueBatcher(Batcher):
         self.counters = cpu.zeros((3,), np.dtype(np.int32))
 
     def begin(self, chunk: Chunk, begun: Run | None) -> None:
-        self.count, states = len(chunk.keys), [begun] * (begun is not None)
+        self.count, states = len(chunk.keys), [begun] if begun else []
         if not self.program.starts_runs:
             with jax.default_device(jax.local_devices(backend="cpu")[0]):
                 fresh = range(len(begun.action) if begun else 0, self.count)
@@ -55,7 +61,7 @@ class QueueBatcher(Batcher):
         return np.inf if self.counters[queue.DONE] == self.count else self.counters[queue.PROGRESS] / queue.PARTS
 
     def pause(self) -> tuple[np.ndarray, np.ndarray, Run | None]:
-        lanes = jax.tree.structure(self.program.lane).unflatten(self.kernel.state_in(self.read_arenas()))
+        lanes = jax.tree.unflatten(jax.tree.structure(self.program.lane), self.kernel.state_in(self.read_arenas()))
         _, rows, _, runs = jax.tree.map(lambda x: x[lanes.busy], lanes)
         return np.setdiff1d(np.arange(self.counters[queue.TAKEN]), rows), rows, runs if len(rows) else None
 
@@ -80,7 +86,7 @@ class OnCpu(QueueBatcher):
     def __init__(self, layout: Layout, lanes: int) -> None:
         self.compiled = compiled(layout, lanes)
         super().__init__(layout, self.compiled.kernel, lanes)
-        self.arenas, self.arrays = self.compiled.arenas(), None
+        self.arenas = self.compiled.arenas()
         orders, board = self.program.orders, self.program.board
         rows, self.rows, *self.limits = jax.tree.map(
             lambda x: cpu.zeros(x.shape, x.dtype), (orders.chunk[1:], board.results, orders.count, orders.budget)

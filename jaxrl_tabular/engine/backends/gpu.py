@@ -37,8 +37,8 @@ class OnGpu(cpu.QueueBatcher):
 
         super().__init__(layout, compiled.kernel, lanes)
         shared, structure = jax.tree.flatten((self.program.orders, self.program.board))
-        self.orders, self.board = structure.unflatten(range(len(shared)))
-        self.workspace, self.arrays = cuda.Workspace(compiled, lanes, shared), None
+        self.orders, self.board = jax.tree.unflatten(structure, range(len(shared)))
+        self.workspace = cuda.Workspace(compiled, lanes, shared)
 
     def load(self, chunk: Chunk) -> None:
         first = 1 if chunk.arrays is self.arrays else 0

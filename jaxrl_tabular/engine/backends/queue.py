@@ -84,8 +84,9 @@ def traced(layout: Layout) -> Queue | Unsupported:
 
     job, index = blank(layout.signature), jax.ShapeDtypeStruct((), np.int32)
     leaves, structure = jax.tree.flatten(job)
-    arrays = structure.unflatten(None if own else x for x, own in zip(leaves, layout.varying, strict=True))
-    numbers = structure.unflatten(rows(x) if own else None for x, own in zip(leaves, layout.varying, strict=True))
+    marked = list(zip(leaves, layout.varying, strict=True))
+    arrays = jax.tree.unflatten(structure, [None if own else x for x, own in marked])
+    numbers = jax.tree.unflatten(structure, [rows(x) if own else None for x, own in marked])
     orders = Orders(Chunk(arrays, numbers, rows(jax.ShapeDtypeStruct((2,), np.uint32))), index, index)
     board = Board(jax.ShapeDtypeStruct((3,), np.int32), jax.tree.map(rows, job.shapes().results))
     lane = Lane(jax.ShapeDtypeStruct((), bool), index, index, job.shapes().run)

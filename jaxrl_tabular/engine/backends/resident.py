@@ -48,7 +48,7 @@ class ResidentRows:
         return found.to_int64() if isinstance(found, Count) else found
 
     def deviations_added(self, sums: np.ndarray, counted: np.ndarray) -> np.ndarray:
-        """`sums` has an origin, and the sums of the deviations from it and of their squares. Rows are added in order."""
+        """To `sums`: an origin, the sum of the deviations from it, and that of their squares. Rows go in order."""
         compiled, shared = _compiled(self.like, self.workspace.compiled.device)
         *words, flags, span, totals, _ = range(len(shared))
         borrowed = dict(zip(words, map(self.workspace.addresses.get, jax.tree.leaves(self.names)), strict=True))
@@ -87,5 +87,5 @@ def _sum_one_column(inputs: tuple[Any, Array, Array], outputs: tuple[Array, Arra
             )
         return done + _ROWS_AT_ONCE, total, squares
 
-    _, total, squares = lax.while_loop(lambda carry: carry[0] < count, add_rows, (np.int32(0), *totals))
+    _, total, squares = lax.while_loop(lambda carry: carry[0] < count, add_rows, (jnp.int32(0), totals[0], totals[1]))
     return (sums.at[1, column].set(total).at[2, column].set(squares).reshape(outputs[0].shape), counters), state
