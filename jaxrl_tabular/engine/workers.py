@@ -35,6 +35,7 @@ class Work(NamedTuple):
         collect: receives finished runs' numbers and their results, which are valid only during the call.
         begun: the states that some runs go on from.
         pause: if given, receives the states of the runs in progress from time to time, and when work is stopped.
+        summarizes: whether `collect` also takes results as `ResidentRows`.
     """
 
     jobs: Sequence[Job]
@@ -43,6 +44,7 @@ class Work(NamedTuple):
     collect: Callable[[np.ndarray, dict[str, np.ndarray]], None]
     begun: Iterable[Paused] = ()
     pause: Callable[[Paused], None] | None = None
+    summarizes: bool = False
 
 
 def default_workers() -> int:
@@ -87,7 +89,7 @@ class Crew:
     """Threads that do some work, from when the `with` block is entered until it is left. They share out the devices."""
 
     def __init__(self, work: Work, workers: int) -> None:
-        self.work, self.workers, self.resources = work, workers, Resources.here(workers)
+        self.work, self.workers, self.resources = work, workers, Resources.here(workers, work.summarizes)
         self.groups = [Group(work.jobs, work.seeds, x) for x in alike(work.jobs, work.spans, len(work.seeds))]
         self.shelf, self.done = Shelf(work.begun), [0.0] * workers
         self.lock, self.compiling, self.stop = threading.Lock(), threading.Lock(), threading.Event()
@@ -154,7 +156,9 @@ class Crew:
             np.concatenate([x.runs for x in found]),
             map(np.concatenate, zip(*(x.state for x in found), strict=True)),
         )
-        return np.append(first, np.setdiff1d(runs, first)), jax.tree.structure(group.job.shapes().run).unflatten(state)
+        return np.append(first, np.setdiff1d(runs, first)), jax.tree.unflatten(
+            jax.tree.structure(group.job.shapes().run), state
+        )
 
     def work_through(self, group: Group, batcher: Batcher, runs: np.ndarray, worker: int) -> None:
         before, collected, paused_at = self.done[worker], np.zeros(len(runs), bool), time.monotonic()
@@ -176,5 +180,6 @@ class Crew:
 
     def collect(self, batcher: Batcher, runs: np.ndarray, rows: np.ndarray | slice) -> None:
         if len(runs := runs[rows]):
-            results = jax.tree.map(lambda x: x[rows], batcher.results())
+            results = batcher.results_to_summarize() if self.work.summarizes else batcher.results()
+            results = jax.tree.map(lambda x: x[rows], results)
             self.work.collect(runs, finishing.on_host(self.work.jobs, runs // len(self.work.seeds), results))
