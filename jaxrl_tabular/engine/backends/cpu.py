@@ -22,7 +22,7 @@ _MOST_BYTES = 2**28
 # About what the last cache holds for a core.
 _CACHE_BYTES = 2**24
 # All of LLVM's passes earn back their time from a metric over so many entries, or a lone run of such a length.
-_LONG_LOOP, _LONG_RUN = 2**9, 10**4
+_LONG_LOOP, _LONG_RUN = 2**7, 10**4
 
 
 class QueueBatcher(Batcher):
