@@ -9,7 +9,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from jaxrl_tabular.compiler import native
-from jaxrl_tabular.compiler.kernel import LINE, Kernel
+from jaxrl_tabular.compiler.kernel import Kernel
+from jaxrl_tabular.compiler.memory import LINE
 
 # XLA's threads, and those that they start, flush subnormal numbers to zero. A kernel turns that off while it runs.
 _FLOAT_MODES = {

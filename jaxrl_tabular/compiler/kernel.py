@@ -9,10 +9,8 @@ import numpy as np
 
 from jaxrl_tabular.compiler import arrays, tracing
 from jaxrl_tabular.compiler.lowering import Scope, Writer
-from jaxrl_tabular.compiler.memory import Buffer
+from jaxrl_tabular.compiler.memory import LINE, Buffer
 from jaxrl_tabular.compiler.program import Block, require_alike
-
-LINE = 64
 
 
 class Function(NamedTuple):

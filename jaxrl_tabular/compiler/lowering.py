@@ -13,7 +13,7 @@ import numpy as np
 from jaxrl_tabular.compiler import arithmetic, arrays, indexing, reductions
 from jaxrl_tabular.compiler.arrays import ZERO, Array, Index
 from jaxrl_tabular.compiler.builder import FEW, Builder, Scalar, Variable, constant
-from jaxrl_tabular.compiler.memory import Buffer
+from jaxrl_tabular.compiler.memory import LINE, Buffer
 from jaxrl_tabular.compiler.program import Block, Operation, Value
 from jaxrl_tabular.compiler.records import RecordMemory
 
@@ -260,6 +260,15 @@ class Scope:
         assert counters.buffer
         return [counters, arrays.scalar(self.memory.fetch_and_add(counters.buffer, operation.params["index"], amount))]
 
+    def prefetch(self, operation: Operation) -> list[Array]:
+        table, row = map(self.take, operation.inputs)
+        if table.buffer and table.buffer.pointer:
+            length = table.size // table.shape[0]
+            start = arrays.times(self.b, arrays.clamped(self.b, row.at([]), table.shape[0] - 1), length)
+            for first in range(0, length, LINE // table.dtype.itemsize):
+                self.memory.prefetch(table.buffer, arrays.plus(self.b, start, constant(first)))
+        return [row]
+
     def count_lanes(self, operation: Operation) -> list[Array]:
         return [arrays.scalar(self.b.count_lanes(self.take(operation.inputs[0]).at([])))]
 
@@ -330,6 +339,7 @@ _SPECIAL: dict[str, Callable[[Scope, Operation], list[Array]]] = {
     "dynamic_update_slice": Scope.update,
     "fetch_and_add": Scope.fetch_and_add,
     "optimization_barrier": Scope.barrier,
+    "prefetch": Scope.prefetch,
     "count_lanes": Scope.count_lanes,
     "while": Scope.region,
     "when": Scope.region,

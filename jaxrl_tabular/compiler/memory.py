@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxrl_tabular.compiler.builder import BOOL, INDEX, MOST_IN_REGISTERS, TYPES, Builder, Scalar, constant
 
-WARP = 32
+# The bytes in a line of the cache, and the threads that a GPU runs in step.
+LINE, WARP = 64, 32
 _BYTE = np.dtype(np.uint8)
 
 
@@ -92,6 +93,13 @@ class Memory:
         for first, length, kind, where in self._pieces(buffer, place, len(entries), multiple, b.side_by_side):
             for row, x in zip(self._rows(texts[first : first + length], buffer.stored_as), where, strict=True):
                 b.lines.append(f"store {kind} {row}, {x}")
+
+    def prefetch(self, buffer: Buffer, place: Scalar) -> None:
+        """A GPU has other threads to run while it waits."""
+        b = self.builder
+        b.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        for address in () if self.on_gpu else self._addresses(buffer, place, b.varies(place)):
+            b.lines.append(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 3, i32 1)")
 
     def fetch_and_add(self, buffer: Buffer, place: int, amount: Scalar) -> Scalar:
         b = self.builder

@@ -17,7 +17,15 @@ from jaxrl_tabular.compiler.program import WRITES, Block, Operation, Unsupported
 _CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "checkpoint": "jaxpr", "custom_vmap_call": "call"}
 _CALLS |= dict.fromkeys(("closed_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr")
 _UNCHANGED = {"copy", "copy_p", "stop_gradient", "random_clone", "name", "device_put", "pvary"}
-_DIRECT = {*arithmetic.RULES, *indexing.RULES, *reductions.RULES, *WRITES, "count_lanes", "optimization_barrier"}
+_DIRECT = {
+    *arithmetic.RULES,
+    *indexing.RULES,
+    *reductions.RULES,
+    *WRITES,
+    "count_lanes",
+    "prefetch",
+    "optimization_barrier",
+}
 
 
 def trace(function: Callable[..., Any], *examples: Any) -> Block:

@@ -17,7 +17,7 @@ from jaxrl_tabular.envs.layout import Layout
 from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 from jaxrl_tabular.envs.names import Names, labels
 from jaxrl_tabular.envs.outcomes import Outcomes
-from jaxrl_tabular.envs.records import draw_outcome, records_of
+from jaxrl_tabular.envs.records import draw_outcome, expecting, records_of
 
 # Each cell of a grid asks again.
 _ABLE_TO_END: "weakref.WeakSet[MDP]" = weakref.WeakSet()
@@ -229,8 +229,8 @@ class MDP(Env):
             checks.whole(name, index, 0, size - 1)
         pair = within(self.num_states, state) * self.num_actions + within(self.num_actions, action)
         if self._records is not None and dtype == np.float32:
-            rng, *outcome = draw_outcome(self._records, self._transitions, rng, pair)
-            return rng, Step(*outcome)
+            rng, next_state, reward, terminated = draw_outcome(self._records, self._transitions, rng, pair)
+            return rng, Step(expecting(self._records, self.num_states, next_state), reward, terminated)
         rng, drawn = self._transitions.draw(rng, pair)
         next_state, terminated = read(self._next_state, drawn), read(self._terminated, drawn)
         reward = jax.tree.map(lambda column: read(column, drawn), self._reward).to_jax(dtype)

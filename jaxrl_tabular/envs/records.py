@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from jax import Array, lax
 
+from jaxrl_tabular.core.prefetching import prefetching
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import entries, read, total
 from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 
 # Longer rows are quicker to search in steps.
 _WIDEST = 8
-_LINE = 64
+# The bytes in a line of the cache, and about those in a core's own cache.
+_LINE, _CACHED = 64, 2**20
 # By the addresses of the arrays that they were made from, for as long as those live.
 _MADE: dict[tuple[int, ...], np.ndarray] = {}
 
@@ -54,6 +56,13 @@ def draw_outcome(records: Any, lotteries: Lotteries, rng: Rng, pair: Array) -> t
         drawn = total((bits > thresholds[0, : lotteries.width - 1]).astype(np.uint32))
     word, reward = entries(read(records.reshape(len(records), -1, 2), pair, head // 2 + drawn))
     return rng, (word >> 1).astype(np.int32), lax.bitcast_convert_type(reward, np.float32), (word & 1) == 1
+
+
+def expecting(records: Any, num_states: int, state: Array) -> Array:
+    """`state`. In a large problem, its outcomes are fetched while the agent fetches its own row."""
+    size = 4 * records.size
+    worthwhile = size > _CACHED and size // num_states <= 4 * _LINE
+    return prefetching(records.reshape(num_states, -1), state) if worthwhile else state
 
 
 def _head(width: int) -> int:
