@@ -1,7 +1,5 @@
 """A single-lane kernel as PTX, NVIDIA's assembly language, with one lane in each thread."""
 
-import os
-
 from jaxrl_tabular.compiler import native
 from jaxrl_tabular.compiler.kernel import Kernel
 from jaxrl_tabular.compiler.memory import WARP
@@ -32,7 +30,7 @@ begin:
 
 def text(kernel: Kernel) -> str:
     target = native.machine("nvptx64-nvidia-cuda", _OLDEST)
-    return target.emit_assembly(native.optimized(llvm_text(kernel), target, vectorize=os.environ.get("O2", "1") == "1"))
+    return target.emit_assembly(native.optimized(llvm_text(kernel), target))
 
 
 def llvm_text(kernel: Kernel) -> str:
