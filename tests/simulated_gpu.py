@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import itertools
 import re
 import sys
+import threading
 import types
 
 import jax
@@ -14,6 +16,7 @@ from jaxrl_tabular.compiler import cpu, native, ptx
 from jaxrl_tabular.engine.backends import gpu, placing
 
 SHARED_BYTES, WARPS = 2**16, 2
+ONE_SHARED_MEMORY = threading.Lock()
 
 
 class Function:
@@ -37,8 +40,8 @@ class Function:
 def launch(stream, configuration, function, *arguments):
     assert configuration.shmem_size <= SHARED_BYTES
     call = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(arguments) - 1), *[ctypes.c_int32] * 4)(function.address)
-    for block in range(configuration.grid):
-        for thread in range(configuration.block):
+    with ONE_SHARED_MEMORY:
+        for block, thread in itertools.product(range(configuration.grid), range(configuration.block)):
             call(*map(int, arguments), block, configuration.block, thread)
 
 

@@ -107,7 +107,6 @@ def program_of(layout: Layout) -> Queue:
 
 def _serve(lockstep: bool, starts_runs: bool, orders: Orders, board: Board, lane: Lane) -> tuple[Board, Lane]:
     """Work until the queue is empty or the budget is spent."""
-    plan = orders.chunk.arrays
 
     def take_a_row(state: tuple[Array, Lane]) -> tuple[Array, Lane]:
         counters, row = fetch_and_add(state[0], TAKEN, np.int32(1))
@@ -141,7 +140,7 @@ def _serve(lockstep: bool, starts_runs: bool, orders: Orders, board: Board, lane
         return (count_lanes(state[3]) > 0) & (count_lanes(state[2] <= 0) == 0)
 
     def report(state: tuple[Board, Lane]) -> tuple[Board, Lane]:
-        return _report(*state, (plan.progress(state[1].run) * PARTS).astype(np.int32))
+        return _report(*state, (orders.chunk.arrays.progress(state[1].run) * PARTS).astype(np.int32))
 
     board, lane, *_ = lax.while_loop(goes_on, onward, (board, lane, orders.budget, jnp.bool_(True)))
     return when(lane.busy, report, (board, lane))
