@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 
-def call(function: Callable[..., Any], like: Any, *inputs: Any, vmap_method: str = "sequential") -> Any:
+def call(function: Callable[..., Any], like: Any, *inputs: Any) -> Any:
     """`jax.pure_callback`, with no derivative, and with float64 as pairs of words.
 
     A callback may run on a thread where x64 is off, and JAX would round float64 there.
@@ -23,7 +23,7 @@ def call(function: Callable[..., Any], like: Any, *inputs: Any, vmap_method: str
 
     packed = _where(wide_in, lambda x: lax.bitcast_convert_type(x, np.uint32), lax.stop_gradient(inputs))
     shapes = _where(wide_out, lambda x: jax.ShapeDtypeStruct((*x.shape, 2), np.uint32), like)
-    results = jax.pure_callback(on_host, shapes, *packed, vmap_method=vmap_method)
+    results = jax.pure_callback(on_host, shapes, *packed, vmap_method="sequential")
     return _where(wide_out, lambda x: lax.bitcast_convert_type(x, np.float64), results)
 
 

@@ -23,11 +23,6 @@ class Move:
         closed = jax.make_jaxpr(function)(example)
         self.jaxpr, self.constants = closed.jaxpr, closed.consts
 
-    @property
-    def changes(self) -> list[bool]:
-        """For each leaf of the state, whether the move may change it."""
-        return [after is not before for before, after in zip(self.jaxpr.invars, self.jaxpr.outvars, strict=True)]
-
     def run(self, leaves: list[Any], apply: Callable[[Equation, Values], list[Any]]) -> list[Any]:
         """The next state's leaves, where `apply` stands in for `bind`."""
         values = Values(zip([*self.jaxpr.constvars, *self.jaxpr.invars], [*self.constants, *leaves], strict=True))
@@ -46,10 +41,6 @@ def bind(equation: Equation, inputs: list[Any]) -> list[Any]:
 
 def shape(atom: Any) -> tuple[int, ...]:
     return getattr(atom.aval, "shape", ())
-
-
-def variables(atoms: Any) -> list[core.Var]:
-    return [atom for atom in atoms if isinstance(atom, core.Var)]
 
 
 def all_equations(jaxpr: core.Jaxpr) -> Iterator[Equation]:

@@ -47,6 +47,7 @@ class Plan(NamedTuple):
         return np.minimum(np.arange(1, self.points + 1) * self.every, self.length)
 
 
-def default_device() -> Any:
+def default_devices() -> list[Any]:
+    """All of the default backend's, unless `jax.default_device` has chosen one."""
     chosen = jax.config.jax_default_device
-    return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
+    return jax.local_devices(backend=chosen) if chosen is None or isinstance(chosen, str) else [chosen]

@@ -12,7 +12,7 @@ from jaxrl_tabular.core import checks
 from jaxrl_tabular.core.keys import hashing_generator
 from jaxrl_tabular.core.machine import is_nvidia
 from jaxrl_tabular.engine.gauges import Gauges
-from jaxrl_tabular.engine.plan import CURVES, HEALTH, STRATEGIES, TABLES, Plan, default_device
+from jaxrl_tabular.engine.plan import CURVES, HEALTH, STRATEGIES, TABLES, Plan, default_devices
 from jaxrl_tabular.metrics.metric import OfTable
 
 # With `steps=`, curves have at most this many points unless `every=` asks for more.
@@ -46,7 +46,7 @@ def requested(
         raise ValueError(f"A curve of {length // every:,} points is too large for memory. Raise every=.")
     checks.one_of("dtype", np.dtype(dtype).name, ("float32", "float64"))
     if strategy is None:
-        device = default_device()
+        device = default_devices()[0]
         strategy = "scalar" if device.platform == "cpu" or is_nvidia(device) else "vmap"
     tables, wanted = _recorded(record, (*CURVES[unit], *HEALTH))
     plan = Plan(unit, length, every, tables, np.dtype(dtype), checks.one_of("strategy", strategy, STRATEGIES))

@@ -13,9 +13,10 @@ from jaxrl_tabular.core.keys import seed_words
 from jaxrl_tabular.core.machine import cores
 from jaxrl_tabular.engine import finishing, memory
 from jaxrl_tabular.engine.backends.batcher import SLICE_SECONDS, Batcher, Chunk
-from jaxrl_tabular.engine.backends.placing import Placement, Resources, default_devices, own_settings, place
+from jaxrl_tabular.engine.backends.placing import Placement, Resources, own_settings, place
 from jaxrl_tabular.engine.backlog import Backlog, Paused, Shelf, alike
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.plan import default_devices
 from jaxrl_tabular.engine.state import Run
 
 # The seed numbers. A count stays a range, so that memory need not grow with it.

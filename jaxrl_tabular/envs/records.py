@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from jax import Array, lax
 
+from jaxrl_tabular.compiler import cpu
+from jaxrl_tabular.compiler.memory import LINE
 from jaxrl_tabular.core.prefetching import prefetching
 from jaxrl_tabular.core.random import Rng
 from jaxrl_tabular.core.tables import entries, read, total
@@ -13,8 +15,8 @@ from jaxrl_tabular.envs.lotteries import Lotteries, bits_unless
 
 # Longer rows are quicker to search in steps.
 _WIDEST = 8
-# The bytes in a line of the cache, and about those in a core's own cache.
-_LINE, _CACHED = 64, 2**20
+# About the bytes in a core's own cache.
+_CACHED = 2**20
 # By the addresses of the arrays that they were made from, for as long as those live.
 _MADE: dict[tuple[int, ...], np.ndarray] = {}
 
@@ -32,8 +34,7 @@ def records_of(lotteries: Lotteries, next_state: np.ndarray, terminated: np.ndar
     if (key := tuple(map(id, sources))) not in _MADE:
         head, first = _head(width), np.asarray(lotteries.first, np.int64)
         length = head + 2 * width + -(head + 2 * width) % (4 if width > 1 else 2)
-        room = np.zeros(pairs * length + _LINE // 4, np.uint32)
-        words = room[-room.ctypes.data % _LINE // 4 :][: pairs * length].reshape(pairs, length)
+        words = cpu.zeros((pairs, length), np.dtype(np.uint32))
         for k in range(width):
             outcome = np.minimum(first[:-1] + k, np.maximum(first[1:] - 1, 0))
             if k < width - 1:
@@ -61,7 +62,7 @@ def draw_outcome(records: Any, lotteries: Lotteries, rng: Rng, pair: Array) -> t
 def expecting(records: Any, num_states: int, state: Array) -> Array:
     """`state`. In a large problem, its outcomes are fetched while the agent fetches its own row."""
     size = 4 * records.size
-    worthwhile = size > _CACHED and size // num_states <= 4 * _LINE
+    worthwhile = size > _CACHED and size // num_states <= 4 * LINE
     return prefetching(records.reshape(num_states, -1), state) if worthwhile else state
 
 

@@ -12,7 +12,7 @@ import jax
 import jaxlib
 import numpy as np
 
-from jaxrl_tabular.engine.plan import default_device
+from jaxrl_tabular.engine.plan import default_devices
 from jaxrl_tabular.engine.workers import Seeds
 from jaxrl_tabular.sweeps.identity import Describer
 from jaxrl_tabular.version import __version__
@@ -31,7 +31,7 @@ class Machine(NamedTuple):
     def here(cls) -> "Machine":
         libraries = {"jaxrl_tabular": __version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
         libraries |= {"numpy": np.__version__, "python": platform.python_version()}
-        return cls(default_device().platform, libraries)
+        return cls(default_devices()[0].platform, libraries)
 
 
 @functools.cache

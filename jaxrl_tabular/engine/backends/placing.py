@@ -15,6 +15,7 @@ from jaxrl_tabular.engine import loops, memory
 from jaxrl_tabular.engine.backends import cpu, gpu, queue, xla
 from jaxrl_tabular.engine.backends.batcher import Batcher, Chunk
 from jaxrl_tabular.engine.job import Job
+from jaxrl_tabular.engine.plan import default_devices
 
 # A GPU's thread is some fifty times slower than a CPU's core, so it takes that many runs for each core to catch up; and
 # several times as many if the threads have deferred work, at different times.
@@ -60,12 +61,6 @@ class Placement(NamedTuple):
     reason: str
     devices: list[Any]
     batcher: Callable[[Any], Batcher]
-
-
-def default_devices() -> list[Any]:
-    """All of the default backend's, unless `jax.default_device` has chosen one."""
-    chosen = jax.config.jax_default_device
-    return jax.local_devices(backend=chosen) if chosen is None or isinstance(chosen, str) else [chosen]
 
 
 def single_numbers(job: Job) -> tuple[bool, ...]:
